@@ -1,0 +1,1 @@
+"""Sampling, and the verdict on it."""

@@ -1,0 +1,63 @@
+"""One iteration of one chain: NUTS for the parameters, after a sweep of the skeletons if any."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+from jax import Array
+from numpyro.infer import hmc_util
+
+from jdbayes.inference.skeleton_moves import Skeletons, sweep
+from jdbayes.likelihoods.bridge import Bridge
+from jdbayes.numerics import compiled
+from jdbayes.posterior.target import Target
+
+MAX_TREE_DEPTH = 8
+
+
+class Stats(NamedTuple):
+    """One iteration's statistics, under ArviZ's names."""
+
+    lp: Array
+    energy: Array
+    acceptance_rate: Array
+    step_size: Array
+    n_steps: Array
+    tree_depth: Array
+    diverging: Array
+
+
+@compiled
+def move_skeletons(target: Target, theta: Array, skeletons: Skeletons, key: Array) -> tuple[Skeletons, Bridge]:
+    """New skeletons at theta, and their paths."""
+    skeletons = sweep(target.likelihood, target.space.dynamics(theta), skeletons, jax.random.wrap_key_data(key))
+    return skeletons, target.likelihood.bridge_for(skeletons.jumps, skeletons.noise)
+
+
+@compiled
+def nuts_step(
+    target: Target, root: Array, inverse_root: Array, z: Array, potential: Array, gradient: Array, step_size: Array, key: Array
+) -> tuple[Array, Array, Array, Array]:
+    """The next z, potential and gradient, and the `Stats` as one vector.
+
+    The tree is built in v = inverse_root @ (z' - z), where the mass matrix is the identity.
+    """
+    momentum_key, tree_key = jax.random.split(jax.random.wrap_key_data(key))
+    unit, kinetic = jnp.ones_like(z), hmc_util.euclidean_kinetic_energy
+    _, leapfrog = hmc_util.velocity_verlet(lambda v: target.potential(z + root @ v), kinetic)
+    momentum = jax.random.normal(momentum_key, z.shape)
+    start = hmc_util.IntegratorState(0 * unit, momentum, potential, gradient @ root)
+    tree = hmc_util.build_tree(
+        leapfrog, kinetic, start, unit, step_size, tree_key, max_tree_depth=MAX_TREE_DEPTH
+    )
+    stats = Stats(
+        lp=-tree.z_proposal_pe,
+        energy=tree.z_proposal_energy,
+        acceptance_rate=tree.sum_accept_probs / tree.num_proposals,
+        step_size=step_size,
+        n_steps=tree.num_proposals,
+        tree_depth=tree.depth,
+        diverging=tree.diverging,
+    )
+    moved = z + root @ tree.z_proposal
+    return moved, tree.z_proposal_pe, tree.z_proposal_grad @ inverse_root, jnp.hstack(stats)

@@ -1,0 +1,1 @@
+"""Densities of transitions given `Dynamics`. Nothing here knows of priors."""

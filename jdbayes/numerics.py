@@ -1,0 +1,126 @@
+"""Small numerical tools that every layer shares."""
+
+import math
+import os
+from collections.abc import Callable, Iterable
+from concurrent.futures import ThreadPoolExecutor
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from numpy.typing import NDArray
+
+type Floats = NDArray[np.float64]
+type Integers = NDArray[np.int64]
+
+TINY = 1e-300
+
+COMPILER_OPTIONS = {
+    # YNNPACK doubles the speed of matrix products, but its other fusions leak on a single CPU.
+    "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
+    "xla_cpu_prefer_vector_width": 512,
+    # Chains already fill the cores, so splitting small kernels over threads only costs time.
+    "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
+    "xla_cpu_multi_thread_eigen": False,
+}
+
+
+def compiled(function: Callable[..., Any], *static: str) -> Any:
+    """`jax.jit` for an outermost function, with the arguments named in `static` held static."""
+    return jax.jit(function, static_argnames=static, compiler_options=COMPILER_OPTIONS)
+
+
+def cores() -> int:
+    return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
+
+
+def on_all_cores[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+    """Map over threads, in float64. Compiled code releases the interpreter lock."""
+
+    @jax.enable_x64(True)  # the setting belongs to a thread
+    def run(item: T) -> R:
+        return jax.block_until_ready(function(item))
+
+    with ThreadPoolExecutor(cores()) as pool:
+        return list(pool.map(run, items))
+
+
+def _batch(function: Callable[..., Any], source: Any, theta: Array, arguments: tuple) -> Any:
+    return jax.lax.map(lambda one: function(source, one, *arguments), theta)
+
+
+_compiled_batch = compiled(_batch, "function")
+
+
+def over_draws(
+    function: Callable[..., Any], source: Any, theta: Floats, *arguments: Any, batch: int = 50
+) -> Any:
+    """function(source, draw, *arguments) for draws (..., parameter), as NumPy arrays."""
+    flat = theta.reshape(math.prod(theta.shape[:-1]), theta.shape[-1])
+    source, arguments = jax.device_put((source, arguments))
+
+    def run(start: int) -> Any:
+        draws = pad_to(flat[start : start + batch], batch)
+        return _compiled_batch(function, source, draws, arguments)
+
+    def joined(*parts: Array) -> Floats:
+        values = np.concatenate([np.asarray(part) for part in parts])[: len(flat)]
+        return values.reshape(theta.shape[:-1] + values.shape[1:])
+
+    # The first batch compiles, which is not to be done twice at once.
+    return jax.tree.map(joined, run(0), *on_all_cores(run, range(batch, len(flat), batch)))
+
+
+def thinned(draws: Floats, count: int) -> Floats:
+    """At most `count` rows, evenly spread over draws (chain, draw, column)."""
+    flat = draws.reshape(-1, draws.shape[-1])
+    return flat[np.linspace(0, len(flat) - 1, min(count, len(flat))).astype(int)]
+
+
+def round_up(count: float, least: int) -> int:
+    """The first of least, 1.5 least, 2 least, 3 least, 4 least, ... that holds `count`.
+
+    Array sizes come from this ladder so that similar data reuse compiled code.
+    """
+    while 1.5 * least < count:
+        least *= 2
+    return least if count <= least else least * 3 // 2
+
+
+def pad_to(values: NDArray[Any], length: int, fill: float | None = None) -> NDArray[Any]:
+    """Lengthen the first axis with `fill`, or by repeating the last row."""
+    widths = [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1)
+    if fill is None:
+        return np.pad(values, widths, mode="edge")
+    return np.pad(values, widths, constant_values=fill)
+
+
+def eliminate(matrix: Array, vector: Array) -> tuple[Array, list[Array]]:
+    """Solve small systems, batched over leading axes, and return their pivots too.
+
+    Unrolled, so it fuses with its neighbours and is one division in one dimension. There is no
+    row exchange: the matrices are positive definite or near the identity.
+    """
+    size = matrix.shape[-1]
+    rows = [matrix[..., i, :] for i in range(size)]
+    right = [vector[..., i] for i in range(size)]
+    for i in range(size):
+        for j in range(size):
+            if j != i:
+                ratio = rows[j][..., i] / rows[i][..., i]
+                rows[j] = rows[j] - ratio[..., None] * rows[i]
+                right[j] = right[j] - ratio * right[i]
+    pivots = [rows[i][..., i] for i in range(size)]
+    return jnp.stack([r * (1 / p) for r, p in zip(right, pivots, strict=True)], axis=-1), pivots
+
+
+def apply(matrix: Array, vector: Array) -> Array:
+    """Batched matrix times vector for tiny matrices, which a library product handles slowly."""
+    return sum(matrix[..., i] * vector[..., None, i] for i in range(vector.shape[-1]))  # type: ignore[return-value]
+
+
+def gram(matrix: Array) -> Array:
+    """matrix @ matrix.T, in the manner of `apply`."""
+    return apply(matrix[..., None, :, :], matrix)

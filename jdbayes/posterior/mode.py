@@ -1,0 +1,127 @@
+"""The posterior's mode and curvature, which give NUTS its start and its preconditioner."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import Any, NamedTuple
+
+import jax
+import numpy as np
+import optax
+from jax import Array
+
+from jdbayes.numerics import Floats, compiled
+from jdbayes.posterior.coordinates import Whitening
+from jdbayes.posterior.target import Target
+
+type Objective = Callable[[Floats], tuple[float, Floats]]
+
+_LBFGS = optax.scale_by_lbfgs(memory_size=15)
+# No direction is taken to be wider than this many prior sds, even where the surface is flat.
+WIDEST = 1.5
+
+
+class Laplace(NamedTuple):
+    """A normal approximation in z: mode + root @ (standard normal)."""
+
+    target: Target
+    mode: Floats
+    root: Floats
+
+    def draws(self, count: int, rng: np.random.Generator, dispersion: float = 1.0) -> Floats:
+        """Draws of z, pulled in from the steep walls that a normal knows nothing of."""
+        offsets = dispersion * rng.standard_normal((count, len(self.mode))) @ self.root.T
+        ceiling = self.target.evaluate(self.mode)[0] + dispersion**2 * (len(self.mode) + 10)
+        for offset in offsets:
+            while self.target.evaluate(self.mode + offset)[0] > ceiling:
+                offset *= 0.8
+        return self.mode + offsets
+
+
+@compiled
+def _direction(state: Any, position: Array, gradient: Array) -> tuple[Array, Any]:
+    return _LBFGS.update(gradient, state, position)  # type: ignore[return-value]
+
+
+_fresh_memory = compiled(_LBFGS.init)
+
+
+def _descend(objective: Objective, start: Floats, root: Floats, steps: int) -> tuple[Floats, float]:
+    """L-BFGS along the columns of `root`: the end point, and how far the objective fell.
+
+    The line search runs here rather than in optax so that the likelihood is compiled only once.
+    """
+    position = np.zeros(root.shape[1])
+    value, gradient = objective(start)
+    first, memory = value, _fresh_memory(position)
+    for _ in range(steps):
+        slope = gradient @ root
+        direction, memory = _direction(memory, position, slope)
+        direction = np.asarray(direction) * -np.sign(np.asarray(direction) @ slope)
+        length = min(1.0, 1 / (np.abs(root @ direction).max() + 1e-12))
+        for _ in range(25):
+            trial, trial_gradient = objective(start + root @ (position + length * direction))
+            enough = trial <= value + 1e-4 * length * (direction @ slope)
+            if enough and np.isfinite(trial_gradient).all():
+                break
+            length /= 3
+        else:
+            break
+        position, gain = position + length * direction, value - trial
+        value, gradient = trial, trial_gradient
+        if gain < 1e-4:
+            break
+    return start + root @ position, first - value
+
+
+def curvature_root(objective: Objective, at: Floats, axes: Floats) -> Floats:
+    """A root of the inverse Hessian along the columns of `axes`, by differences of the gradient."""
+    centre, nudge = objective(at)[1], 1e-6
+    hessian = np.array([objective(at + nudge * axis)[1] - centre for axis in axes.T]) @ axes / nudge
+    values, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
+    return axes @ vectors / np.sqrt(np.maximum(np.abs(values), WIDEST**-2))
+
+
+def minimise(target: Target, start: Floats, root: Floats, axes: Floats) -> Laplace:
+    """Alternate L-BFGS with a new preconditioner until little more is gained."""
+    for _ in range(8):
+        start, gain = _descend(target.evaluate, start, root, 40)
+        root = curvature_root(target.evaluate, start, axes)
+        if gain < 2:
+            break
+    return Laplace(target, start, root)
+
+
+def _whitened(conditional: Laplace) -> Target:
+    """The target whitened around a non-centred fit at fixed hyperparameters."""
+    target, z = conditional.target, conditional.mode
+    old, theta = target.space.whitening, target.theta(z)
+    covariance = conditional.root @ conditional.root.T
+    sd = np.sqrt(np.diag(covariance))
+    prior_sd = target.theta(z + (sd > 0)) - theta
+    curvature, pull = {}, {}
+    for name in old.curvature:
+        at = old.slices()[name]
+        # A non-centred coefficient vector is its prior sd times z, in reverse order.
+        values, vectors = np.linalg.eigh(np.linalg.inv(covariance[at, at])[::-1, ::-1])
+        information, standard = vectors * np.maximum(values - 1, 0) @ vectors.T, z[at][::-1]
+        curvature[name] = information / np.outer(prior_sd[at], prior_sd[at])
+        pull[name] = (standard + information @ standard) / prior_sd[at]
+    scale = old.by_site(np.where(sd > 0, sd, 0.5))
+    whitening = Whitening(old.by_site(theta), scale, curvature, pull)
+    return replace(target, space=replace(target.space, whitening=whitening))
+
+
+def approximate(target: Target, hypers: list[str]) -> Laplace:
+    """The whitened target and its Laplace approximation, from a non-centred target.
+
+    The joint mode is useless before whitening, because the amplitudes collapse. So fit with the
+    hyperparameters fixed, whiten there, and only then free them.
+    """
+    everything = np.eye(len(target.tilt.slope))
+    start, free = np.zeros(len(everything)), np.ones(len(everything), bool)
+    for name in hypers:
+        free[target.space.whitening.slices()[name]] = False
+    if not np.isfinite(target.evaluate(start)[0]):
+        raise FloatingPointError("The likelihood is not finite at the centre of the prior.")
+    axes = everything[:, free]
+    return minimise(_whitened(minimise(target, start, axes, axes)), start, everything, everything)
