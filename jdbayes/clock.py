@@ -16,6 +16,15 @@ class Clock(NamedTuple):
 
     dt: float
     unit: str
+    given: bool = False
+
+    def shares_unit(self, other: "Clock") -> bool:
+        """A short run of trading days looks like days, and a slice of steps like any numbers."""
+        return {self.unit, other.unit} in (
+            {self.unit},
+            {"day", "trading day"},
+            {"step", "time unit"},
+        )
 
 
 def _date_gaps(indexes: list[pd.DatetimeIndex]) -> tuple[list[NDArray], str]:
@@ -73,7 +82,9 @@ def read_clock(indexes: list[pd.Index], dt: float | None) -> tuple[Clock, list[N
         if dt is None or isinstance(index, pd.DatetimeIndex | pd.PeriodIndex):
             _check_order(index)
     if dt is not None or all(len(index) < 2 for index in indexes):
-        return Clock(dt or 1.0, "time unit"), [np.ones(len(i) - 1, bool) for i in indexes]
+        return Clock(dt or 1.0, "time unit", given=True), [
+            np.ones(len(i) - 1, bool) for i in indexes
+        ]
     gaps, unit = _gaps(indexes)
     pooled = np.concatenate(gaps).astype(float)
     tick = np.quantile(pooled, 0.25, method="lower")

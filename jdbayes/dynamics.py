@@ -75,7 +75,9 @@ class OtherLaw(NamedTuple):
         def below(point: Array) -> Array:
             inside = self.law.support(point)
             feasible = self.law.support.feasible_like(point)
-            return jnp.where(inside, self.law.cdf(jnp.where(inside, point, feasible)), point > feasible)
+            return jnp.where(
+                inside, self.law.cdf(jnp.where(inside, point, feasible)), point > feasible
+            )
 
         return 1 - below(size) + below(-size)
 

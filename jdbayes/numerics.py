@@ -36,7 +36,9 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
-def on_all_cores[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R]:
+def on_all_cores[T, R](
+    function: Callable[[T], R], items: Iterable[T], on_interrupt: Callable[[], object] = tuple
+) -> list[R]:
     """Map over threads, in float64. Compiled code releases the interpreter lock."""
 
     @jax.enable_x64(True)  # the setting belongs to a thread
@@ -44,7 +46,11 @@ def on_all_cores[T, R](function: Callable[[T], R], items: Iterable[T]) -> list[R
         return jax.block_until_ready(function(item))
 
     with ThreadPoolExecutor(cores()) as pool:
-        return list(pool.map(run, items))
+        try:
+            return list(pool.map(run, items))
+        except KeyboardInterrupt:
+            on_interrupt()
+            raise
 
 
 def _batch(function: Callable[..., Any], source: Any, theta: Array, arguments: tuple) -> Any:

@@ -26,7 +26,9 @@ class _Known:
         return self.process
 
 
-def _simulate(process: Dynamics, start: Array, dt: float, key: Array, n: int, substeps: int) -> Array:
+def _simulate(
+    process: Dynamics, start: Array, dt: float, key: Array, n: int, substeps: int
+) -> Array:
     h = dt / substeps
 
     def jump(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
@@ -90,7 +92,9 @@ class Process(Dynamics):
         """
         first = np.atleast_1d(np.asarray(start, float))
         sizes = {"n": check_count("n", n), "substeps": check_count("substeps", substeps)}
-        path = np.array(_compiled_simulate(self, first, check_dt(dt), jax.random.key(seed), **sizes))
+        path = np.array(
+            _compiled_simulate(self, first, check_dt(dt), jax.random.key(seed), **sizes)
+        )
         if not np.isfinite(path).all():
             raise FloatingPointError(
                 f"The path is not finite from point {np.argmin(np.isfinite(path).all(1))} on. Check "

@@ -1,5 +1,6 @@
 """Several chains on all cores, which warm up together and share what they learn."""
 
+import threading
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from typing import NamedTuple
@@ -78,7 +79,9 @@ class _Chain:
         return replace(self.target, likelihood=replace(self.target.likelihood, bridge=bridge))
 
     def _move_skeletons(self) -> None:
-        self.skeletons, bridge = move_skeletons(self._given(None), self.theta, self.skeletons, self._key())
+        self.skeletons, bridge = move_skeletons(
+            self._given(None), self.theta, self.skeletons, self._key()
+        )
         self.target = self._given(bridge)
 
     def advance(self, roots: tuple[Floats, Floats], step_size: float) -> Draws:
@@ -92,21 +95,40 @@ class _Chain:
         return Draws(self.z, self.theta, self.gradient, stats)
 
 
+def compile_for(target: Target) -> None:
+    """Compile NUTS for targets shaped like this one, which may take as long as finding the mode."""
+    z = np.zeros(len(target.tilt.slope))
+    roots = jax.device_put((np.eye(len(z)), np.eye(len(z))))
+    nuts_step.lower(
+        jax.device_put(target), *roots, z, 0.0, z, 0.1, np.zeros(2, np.uint32)
+    ).compile()
+
+
 class Chains:
     """Chains on `target`, dispersed about a Laplace approximation in the same coordinates."""
 
     def __init__(
-        self, target: Target, laplace: Laplace, count: int, rng: np.random.Generator, tick: Callable[[], object]
+        self,
+        target: Target,
+        laplace: Laplace,
+        count: int,
+        rng: np.random.Generator,
+        tick: Callable[[], object],
     ) -> None:
         imputed = isinstance(target.likelihood, ImputedSkeleton)
         skeletons = jax.device_put(Skeletons.start(target.likelihood)) if imputed else None
         starts = laplace.draws(count, rng, DISPERSION)
         target = jax.device_put(target)
-        self.chains = [_Chain(target, *pair, skeletons) for pair in zip(rng.spawn(count), starts, strict=True)]
+        self.chains = [
+            _Chain(target, *pair, skeletons) for pair in zip(rng.spawn(count), starts, strict=True)
+        ]
         self.root, self.step_size, self.tick, self.sweeps = laplace.root, 0.2, tick, 0
+        self.acceptance = ACCEPTANCE
         if imputed:  # given the paths, the parameters are more tightly held
             at_mode = _Chain(target, rng, laplace.mode, skeletons)
-            self.root = curvature_root(at_mode.target.evaluate, laplace.mode, np.eye(len(self.root)))
+            self.root = curvature_root(
+                at_mode.target.evaluate, laplace.mode, np.eye(len(self.root))
+            )
         # Compile here, not on every thread at once.
         self.chains[0].advance(self._roots(), 1e-3)
 
@@ -114,33 +136,51 @@ class Chains:
         return jax.device_put((self.root, np.linalg.inv(self.root)))
 
     def run(self, count: int, adapt: bool = False) -> Draws:
-        roots = self._roots()
+        roots, interrupted = self._roots(), threading.Event()
 
         def advance(chain: _Chain) -> Draws:
             step_size, draws = self.step_size, []
             for i in range(count):
                 draws.append(chain.advance(roots, step_size))
                 if adapt:
-                    excess = Stats(*draws[-1].stats).acceptance_rate - ACCEPTANCE
+                    excess = Stats(*draws[-1].stats).acceptance_rate - self.acceptance
                     step_size *= float(np.exp(2 * excess / (i + 3) ** 0.6))
                 self.tick()
+                if interrupted.is_set():
+                    break
             return Draws(*map(np.stack, zip(*draws, strict=True)))
 
-        draws = Draws(*map(np.stack, zip(*on_all_cores(advance, self.chains), strict=True)))
+        by_chain = on_all_cores(advance, self.chains, on_interrupt=interrupted.set)
+        draws = Draws(*map(np.stack, zip(*by_chain, strict=True)))
         self.sweeps += count
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
         return draws
 
-    def adapt_to(self, draws: Draws) -> None:
+    def _learn_from(self, draws: Draws) -> Draws:
         self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
+        return self.run(WINDOWS[-1], adapt=True)
 
-    def warm_up(self) -> None:
+    def warm_up(self) -> Draws:
+        """Returns the last window's draws, which are already near the posterior."""
         self.run(WINDOWS[0], adapt=True)
-        for length in WINDOWS[1:-1]:
-            self.adapt_to(self.run(length, adapt=True))
-        self.run(WINDOWS[-1], adapt=True)
+        draws = self.run(WINDOWS[1], adapt=True)
+        self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
+        draws = self.run(WINDOWS[2], adapt=True)
+        self._learn_from(draws)
+        return draws
+
+    def warm_up_again(self, draws: Draws) -> None:
+        """Learn from draws that were not good enough to keep, and take shorter steps."""
+        self.acceptance = (1 + self.acceptance) / 2
+        self._learn_from(draws)
+        self.run(WINDOWS[-2], adapt=True)
+
+    def switch_to(self, target: Target) -> None:
+        """Carry on under a slightly different grid likelihood."""
+        target = jax.device_put(target)
+        self.chains = [replace(chain, target=target) for chain in self.chains]
 
     def stuck_intervals(self) -> int:
         """How many intervals' bridges moved, in some chain, in under 2% of its sweeps."""

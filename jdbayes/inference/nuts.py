@@ -28,15 +28,26 @@ class Stats(NamedTuple):
 
 
 @compiled
-def move_skeletons(target: Target, theta: Array, skeletons: Skeletons, key: Array) -> tuple[Skeletons, Bridge]:
+def move_skeletons(
+    target: Target, theta: Array, skeletons: Skeletons, key: Array
+) -> tuple[Skeletons, Bridge]:
     """New skeletons at theta, and their paths."""
-    skeletons = sweep(target.likelihood, target.space.dynamics(theta), skeletons, jax.random.wrap_key_data(key))
+    skeletons = sweep(
+        target.likelihood, target.space.dynamics(theta), skeletons, jax.random.wrap_key_data(key)
+    )
     return skeletons, target.likelihood.bridge_for(skeletons.jumps, skeletons.noise)
 
 
 @compiled
 def nuts_step(
-    target: Target, root: Array, inverse_root: Array, z: Array, potential: Array, gradient: Array, step_size: Array, key: Array
+    target: Target,
+    root: Array,
+    inverse_root: Array,
+    z: Array,
+    potential: Array,
+    gradient: Array,
+    step_size: Array,
+    key: Array,
 ) -> tuple[Array, Array, Array, Array]:
     """The next z, potential and gradient, and the `Stats` as one vector.
 

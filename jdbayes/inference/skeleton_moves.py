@@ -36,7 +36,9 @@ class Skeletons(NamedTuple):
         return cls(jumps, np.zeros_like(layout.ahead), np.zeros(len(layout.first), int))
 
 
-def _propose_jumps(likelihood: ImputedSkeleton, now: Skeletons, key: Array) -> tuple[Array, Array, Array]:
+def _propose_jumps(
+    likelihood: ImputedSkeleton, now: Skeletons, key: Array
+) -> tuple[Array, Array, Array]:
     """New flags and innovations, and the log proposal ratio. Each path picks one kind of move."""
     layout, path = likelihood.layout, likelihood.layout.path
     path_key, slot_key, noise_key = jax.random.split(key, 3)
@@ -100,7 +102,9 @@ def _move_bridges(
 
     start = now.noise, jax.random.normal(momentum_key, now.noise.shape)
     _, (noise, energy, weights) = jax.lax.scan(leapfrog, start, np.arange(LEAPFROGS + 1) > 0)
-    now, accepted = _accept(likelihood, now, now.jumps, noise[-1], energy[0] - energy[-1], accept_key)
+    now, accepted = _accept(
+        likelihood, now, now.jumps, noise[-1], energy[0] - energy[-1], accept_key
+    )
     return now._replace(moves=now.moves + accepted), jnp.where(accepted, weights[-1], weights[0])
 
 
@@ -114,7 +118,11 @@ def sweep(likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: 
         now, weights = state
         jumps, noise, log_ratio = _propose_jumps(likelihood, now, keys[0])
         proposed = log_weights(dynamics, likelihood.layout, likelihood.bridge_for(jumps, noise))
-        now, accepted = _accept(likelihood, now, jumps, noise, proposed - weights + log_ratio, keys[1])
+        now, accepted = _accept(
+            likelihood, now, jumps, noise, proposed - weights + log_ratio, keys[1]
+        )
         return (now, jnp.where(accepted, proposed, weights)), None
 
-    return jax.lax.scan(move_jumps, (now, weights), jax.random.split(jump_key, (JUMP_MOVES, 2)))[0][0]
+    return jax.lax.scan(move_jumps, (now, weights), jax.random.split(jump_key, (JUMP_MOVES, 2)))[0][
+        0
+    ]

@@ -154,7 +154,7 @@ def log_weights(dynamics: Dynamics, layout: Layout, bridge: Bridge) -> Array:
     placement, h = bridge.placement, jnp.asarray(layout.h)
     states = placement.guide + apply(sigma[layout.path], bridge.wiggle)
     here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
-    quiet = step.log_without_jumps(dynamics, here.take(np.s_[:-1]), here.take(np.s_[1:]), h)
+    quiet = step.log_without_jumps(here.take(np.s_[:-1]), here.take(np.s_[1:]), h)
     terms = jnp.where(layout.live & ~placement.jumps, quiet, 0.0)
     if dynamics.has_jumps:
         at = placement.jumping_slots

@@ -59,7 +59,9 @@ def profile(source: Source, theta: Floats, states: Floats, dt: float) -> Profile
     return over_draws(_profile, source, theta, states, dt, batch=1)
 
 
-def fitted_axis(source: Source, theta: Floats, low: float, high: float, dt: float, margin: float) -> Axis:
+def fitted_axis(
+    source: Source, theta: Floats, low: float, high: float, dt: float, margin: float
+) -> Axis:
     """An axis in the process's own steps, over [low, high] and as much of the margin as it lives on."""
     states = np.linspace(low - margin, high + margin, PROBES)
     seen, inside = profile(source, theta, states, dt), (states >= low) & (states <= high)
@@ -73,7 +75,9 @@ def fitted_axis(source: Source, theta: Floats, low: float, high: float, dt: floa
     broken = np.cumsum(~valid)
     keep = valid & (broken == broken[PROBES // 2])
     log_step = CubicSpline(states[keep], np.log(seen.step[keep]))
-    return Axis(min(states[keep][0], low), max(states[keep][-1], high), lambda x: np.exp(log_step(x)))
+    return Axis(
+        min(states[keep][0], low), max(states[keep][-1], high), lambda x: np.exp(log_step(x))
+    )
 
 
 def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: float) -> Array:
@@ -122,7 +126,13 @@ def _schemes(x: Floats, y: Floats, dt: float, axis: Axis, closed_form: bool) -> 
 
 
 def log_density(
-    source: Source, theta: Floats, x: Floats, y: Floats, dt: float, tolerance: float, quiet: bool = False
+    source: Source,
+    theta: Floats,
+    x: Floats,
+    y: Floats,
+    dt: float,
+    tolerance: float,
+    quiet: bool = False,
 ) -> Floats:
     """log p(x, y) as (draw, point), with a mean error of about `tolerance` at most.
 

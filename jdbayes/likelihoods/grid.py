@@ -74,7 +74,9 @@ class Matrix:
         cls, x: Floats, y: Floats, dt: float, axis: Axis, size: int, squarings: int
     ) -> tuple["Matrix", Stencil]:
         stencil = Stencil(axis.position(x, size), axis.position(y, size), (size, size))
-        return cls(*axis.nodes(size), dt, stencil.summed_weights(), squarings, squarings | 1), stencil
+        return cls(
+            *axis.nodes(size), dt, stencil.summed_weights(), squarings, squarings | 1
+        ), stencil
 
     def log_table(self, dynamics: Dynamics, jumps: bool = True) -> Array:
         """log p between nodes; without `jumps`, the part of it due to paths that do not jump."""
@@ -86,7 +88,7 @@ class Matrix:
         matrix = factor * jnp.exp(exponent) * widths
         matrix *= 1 / (matrix.sum(1, keepdims=True) + 1e-100)
         if dynamics.has_jumps:
-            count = h / 2 * jax.vmap(dynamics.rate_at)(nodes[:, None])
+            count = h / 2 * here.rate
             survival, half = jnp.exp(-count / 2), jnp.eye(len(nodes))
             if jumps:
                 once = count[:, None] * _jump_density(dynamics, nodes, widths) * widths

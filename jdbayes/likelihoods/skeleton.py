@@ -50,10 +50,12 @@ def survey(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Survey:
     probes = jnp.concatenate([ends - reach, ends + reach])
     near = jax.vmap(lambda states: step.local(dynamics, states))(probes)
     pull = jnp.sqrt((near.drift_slope**2).sum((-1, -2))) + (near.sigma_slope**2).sum((-1, -2, -3))
-    count = dt * jax.vmap(jax.vmap(dynamics.rate_at))(ends).max(0)
+    count = dt * jnp.nanmax(near.rate, 0)
     whole, quiet = step.log_terms(dynamics, x, y, dt)
     roughness = dt * jnp.nanmax(pull, 0) + count
-    return Survey(describe_intervals(dynamics, x, y, dt), roughness, count, -jnp.expm1(quiet - whole))
+    return Survey(
+        describe_intervals(dynamics, x, y, dt), roughness, count, -jnp.expm1(quiet - whole)
+    )
 
 
 def _describe(layout: Layout, imputed: int) -> str:
@@ -75,8 +77,12 @@ class ImputedSkeleton:
     capacity: int = jax.tree.static()
 
     @classmethod
-    def build(cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float) -> "ImputedSkeleton":
-        chance = 0.7 * seen.jump_probability + seen.expected_jumps + 0.03 * (seen.expected_jumps > 0)
+    def build(
+        cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float
+    ) -> "ImputedSkeleton":
+        chance = (
+            0.7 * seen.jump_probability + seen.expected_jumps + 0.03 * (seen.expected_jumps > 0)
+        )
         chance = np.minimum(chance, 0.8 * substeps)
         capacity = min(int(1.7 * chance.sum()) + 64, int(substeps.sum()))
         return cls(direct, Layout.build(seen.intervals, substeps, dt), chance, None, capacity)
@@ -125,7 +131,9 @@ class SummedSkeleton:
     intervals: int = jax.tree.static()
 
     @classmethod
-    def build(cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float) -> "SummedSkeleton":
+    def build(
+        cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float
+    ) -> "SummedSkeleton":
         each = list(map(_placements, substeps, seen.expected_jumps, seen.jump_probability))
         paths = list(itertools.chain.from_iterable(each))
         interval = np.repeat(np.arange(len(each)), [len(placements) for placements in each])
@@ -135,7 +143,15 @@ class SummedSkeleton:
         placement = compiled(place_jumps, "capacity")(layout, jumps, capacity=int(jumps.sum()))
         offset = (np.cumsum(substeps) - substeps)[interval][layout.path]
         noise = jnp.zeros((substeps.sum(), layout.x.shape[1]))
-        return cls(direct, layout, placement, interval, offset + layout.place * layout.live, noise, len(each))
+        return cls(
+            direct,
+            layout,
+            placement,
+            interval,
+            offset + layout.place * layout.live,
+            noise,
+            len(each),
+        )
 
     def interval_log_weights(self, dynamics: Dynamics) -> Array:
         bridge = build_bridge(self.layout, self.placement, self.noise[self.innovation])

@@ -1,7 +1,7 @@
 """The density of one short step, in any dimension. The grid and the skeleton are built from it.
 
-Drift and sigma enter by the trapezoid rule, whose Jacobian keeps the density normalised, so a
-sampler cannot gain from the discretisation. Jump rate and sizes are those at the step's start.
+Drift, sigma and jump rate enter by the trapezoid rule, with the Jacobian that keeps the density
+normalised, so that a sampler has little to gain from the discretisation.
 """
 
 import math
@@ -20,13 +20,14 @@ JUMP_TIMES = (0.5 - 0.5 / math.sqrt(3), 0.5 + 0.5 / math.sqrt(3))
 
 
 class Local(NamedTuple):
-    """Drift and sigma at a state, with derivatives along a last axis. Leading axes are batches."""
+    """The coefficients at some states, with derivatives along a last axis."""
 
     state: Array
     drift: Array
     drift_slope: Array
     sigma: Array
     sigma_slope: Array
+    rate: Array
 
     def take(self, index: Any) -> "Local":
         return Local(*(field[index] for field in self))
@@ -38,7 +39,7 @@ def local(dynamics: Dynamics, states: Array) -> Local:
         return values, values
 
     (drift_slope, sigma_slope), (drift, sigma) = jax.vmap(jax.jacfwd(twice, has_aux=True))(states)
-    return Local(states, drift, drift_slope, sigma, sigma_slope)
+    return Local(states, drift, drift_slope, sigma, sigma_slope, jax.vmap(dynamics.rate_at)(states))
 
 
 def _volume_change(contraction: Array) -> Array:
@@ -59,61 +60,73 @@ def diffusion_parts(start: Local, end: Local, h: Array) -> tuple[Array, Array]:
     return exponent, factor * _volume_change((h[..., None] * end.drift_slope + stretch) / 2)
 
 
-def log_without_jumps(dynamics: Dynamics, start: Local, end: Local, h: Array) -> Array:
+def log_without_jumps(start: Local, end: Local, h: Array) -> Array:
     """Log of the joint density of reaching `end` and not jumping."""
     exponent, factor = diffusion_parts(start, end, h)
-    return exponent + jnp.log(factor) - h * jax.vmap(dynamics.rate_at)(start.state)
+    return exponent + jnp.log(factor) - h * (start.rate + end.rate) / 2
+
+
+def _joined(
+    kernel: NormalMixture, moments: tuple[Array, ...], weight: Array, count: Array
+) -> NormalMixture:
+    """A kernel plus `count` jumps from a measure with these moments of order 0, 1 and 2."""
+    share = 1 / (moments[0] + 1e-100)
+    mean = moments[1] * share
+    spread = moments[2] * share[..., None] - gram(mean[..., None])
+    return NormalMixture(
+        kernel.weight * weight[:, 0],
+        kernel.mean + count * mean,
+        kernel.covariance + count[..., None] * spread,
+    )
 
 
 def log_with_jumps(dynamics: Dynamics, start: Local, end: Local, h: Array) -> Array:
     """Log of the joint density of reaching `end` and jumping, with times and sizes summed out.
 
-    Lone jumps are exact. A pair is one kernel plus a partner no later in the list: the partners in
-    even places are merged by their moments, and so are those in odd places, which in the prior's
-    ladder are the two signs. Pairs are stretched to stand for longer runs too.
+    Jumps are sorted by the last kernel in the list that they use. It comes alone, which is exact;
+    with one earlier partner; or with several. Partners are merged by their moments, a single one
+    separately for even and odd places, which in the prior's ladder are the two signs.
     """
-    sizes = jax.vmap(dynamics.mixture_at)(start.state)
-    count = jax.vmap(dynamics.rate_at)(start.state) * h
-    # The closed form cancels for rare jumps, where its series is exact enough.
-    series = count**2 / 2 * (1 - 2 * count / 3 + count**2 / 4)
-    several = jnp.where(count < 1e-3, series, -jnp.expm1(-count) - count * jnp.exp(-count))
-    stretch = (1 + count / 6 + count**2 / (36 + 3 * count))[:, None]  # close to E[N | N > 1] / 2
-    root = jnp.sqrt(stretch)
-    shift = (stretch - root) * (sizes.weight[..., None] * sizes.mean).sum(1)
+    count = (h * (start.rate + end.rate) / 2)[:, None]
+    none_else = jnp.exp(-count)
 
-    def at_time(time: float, chance: Array) -> NormalMixture:
+    def at_time(time: float, chance: Array | float) -> NormalMixture:
         """What remains of the move for jumps at this time to explain, and the noise in that."""
         before, after = time * h[:, None], (1 - time) * h[:, None]
         return NormalMixture(
-            chance * _volume_change(after[..., None] * end.drift_slope),
+            chance * h * start.rate * _volume_change(after[..., None] * end.drift_slope),
             end.state - start.state - before * start.drift - after * end.drift,
             before[..., None] * gram(start.sigma) + after[..., None] * gram(end.sigma),
         )
 
-    lone = [at_time(time, count * jnp.exp(-count) / len(JUMP_TIMES)) for time in JUMP_TIMES]
-    midway = at_time(0.5, several)
+    lone = [at_time(time, none_else[:, 0] / len(JUMP_TIMES)) for time in JUMP_TIMES]
+    midway = at_time(0.5, 1.0)
 
     def add_kernel(carry: tuple, kernel: NormalMixture) -> tuple[tuple, None]:
         top, total, same, other = carry
-        mean, covariance = root * kernel.mean + shift, stretch[..., None] * kernel.covariance
-        own = kernel.weight[:, None]
-        moments = own, own * mean, own[..., None] * (covariance + gram(mean[..., None]))
+        own = count * kernel.weight[:, None]
+        square = kernel.covariance + gram(kernel.mean[..., None])
+        half = own / 2, own / 2 * kernel.mean, own[..., None] / 2 * square
+        same = jax.tree.map(jnp.add, same, half)  # a kernel is its own partner in one order only
+        both = jax.tree.map(jnp.add, same, other)
+        partners = both[0]
+        several = jnp.exp(partners - count) * (1 + own**2 / 24) - none_else * (1 + partners)
+        how_many = 2 + partners / 3 + partners**2 / (18 + 1.5 * partners)  # near E[N | N > 1]
         terms = [(gap, kernel) for gap in lone]
-        for weight, first, second in (jax.tree.map(jnp.add, same, moments), other):
-            share = 1 / (weight + 1e-100)
-            spread = second * share[..., None] - gram((first * share)[..., None])
-            pair = NormalMixture((own * weight)[:, 0], mean + first * share, covariance + spread)
-            terms.append((midway, pair))
+        terms += [
+            (midway, _joined(kernel, m, none_else * m[0], jnp.ones(1))) for m in (same, other)
+        ]
+        terms += [(midway, _joined(kernel, both, jnp.maximum(several, 0), how_many))]
         parts = [normal_parts(g.mean - j.mean, g.covariance + j.covariance) for g, j in terms]
         new_top = jax.lax.stop_gradient(reduce(jnp.maximum, (e for e, _ in parts), top))
         total *= jnp.exp(top - new_top)
         for (gap, jumps), (exponent, factor) in zip(terms, parts, strict=True):
             total += gap.weight * jumps.weight * factor * jnp.exp(exponent - new_top)
-        return (new_top, total, other, jax.tree.map(lambda s, m: s + 2 * m, same, moments)), None
+        return (new_top, total, other, jax.tree.map(jnp.add, same, half)), None
 
-    none = 0 * stretch, 0 * shift, 0 * midway.covariance
-    kernels = jax.tree.map(lambda field: jnp.moveaxis(field, 1, 0), sizes)
-    begin = jnp.full_like(count, -1e300), jnp.zeros_like(count), none, none
+    nothing = jax.tree.map(jnp.zeros_like, (count, midway.mean, midway.covariance))
+    begin = jnp.full_like(h, -1e300), jnp.zeros_like(h), nothing, nothing
+    kernels = jax.vmap(dynamics.mixture_at, out_axes=1)(start.state)
     # One kernel at a time keeps every array in cache and every operation elementwise.
     top, total = jax.lax.scan(jax.checkpoint(add_kernel, prevent_cse=False), begin, kernels)[0][:2]
     return top + jnp.log(total + TINY)
@@ -123,7 +136,7 @@ def log_terms(dynamics: Dynamics, x: Array, y: Array, dt: float) -> tuple[Array,
     """log p(x, y) over one step, and the part of it without a jump, for states (n, d)."""
     both, h = local(dynamics, jnp.concatenate([x, y])), jnp.full(len(x), dt)
     start, end = both.take(slice(len(x))), both.take(slice(len(x), None))
-    quiet = log_without_jumps(dynamics, start, end, h)
+    quiet = log_without_jumps(start, end, h)
     if not dynamics.has_jumps:
         return quiet, quiet
     return jnp.logaddexp(quiet, log_with_jumps(dynamics, start, end, h)), quiet

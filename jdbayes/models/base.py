@@ -1,5 +1,6 @@
 """What every model has: the scales its prior is stated in, and a plain NumPyro form."""
 
+from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
 from typing import Any, Literal
@@ -14,7 +15,7 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
 from jdbayes.observations import Transitions, check_count, read_for_fitting
 from jdbayes.posterior.coordinates import Whitener
-from jdbayes.posterior.plan import MOST_LEVELS, Plan, prepare
+from jdbayes.posterior.plan import MOST_LEVELS, Plan, first_target, prepare
 from jdbayes.posterior.target import Target
 from jdbayes.priors.frame import Frame, measure
 
@@ -63,7 +64,10 @@ class Model:
             if not (value is None or (isinstance(value, Real) and 0 < value < np.inf)):
                 raise ValueError(f"{name} must be a positive number or None, not {value!r}.")
         if self.domain is not None:
-            if np.shape(self.domain) != (2,) or not -np.inf < self.domain[0] < self.domain[1] < np.inf:
+            if (
+                np.shape(self.domain) != (2,)
+                or not -np.inf < self.domain[0] < self.domain[1] < np.inf
+            ):
                 raise ValueError(f"domain must be finite (low, high) or None, not {self.domain!r}.")
             object.__setattr__(self, "domain", tuple(map(float, self.domain)))
         if self.levels is not None and check_count("levels", self.levels, 2) > MOST_LEVELS:
@@ -73,9 +77,12 @@ class Model:
         """Draw the NumPyro sites, and return the process that they define."""
         raise NotImplementedError
 
-    def plan(self, transitions: Transitions) -> Plan:
+    def plan(self, transitions: Transitions, begun: Callable[[Target], object] = id) -> Plan:
+        """Prepare the posterior. `begun` is told of the first target, in order to compile for it."""
         frame = measure(transitions, self.scale, self.domain, self.edge, self.levels)
-        return prepare(self, frame, transitions, deepen=self.levels is None)
+        start = first_target(self, frame, transitions)
+        begun(start)
+        return prepare(start, transitions, deepen=self.levels is None)
 
     @jax.enable_x64(True)
     def bind(
@@ -87,4 +94,6 @@ class Model:
         """
         check_likelihood(likelihood)
         plan = self.plan(read_for_fitting(data, dt, times))
-        return BoundModel(plan, plan.skeleton(SummedSkeleton) if likelihood == "skeleton" else plan.target)
+        return BoundModel(
+            plan, plan.skeleton(SummedSkeleton) if likelihood == "skeleton" else plan.target
+        )

@@ -70,27 +70,28 @@ class JumpDiffusion(Model):
         return lambda x: frame.step / jnp.sqrt(frame.dt) * jnp.exp(level + log_factor(x))
 
     def _jumps(self, frame: Frame) -> tuple[Curve, Any]:
-        learned = _is_learned(self.rate)
-        log_rate = _log_factor("jump_rate", self.rate, frame) if learned else None
-        known_rate = None if learned else _given("jump_rate", self.rate)
-        if not isinstance(self.sizes, StickBreakingMixture):
-            if known_rate is not None:
-                return known_rate, self.sizes
-            level = sites.normal("jump_log_count", LOG_COUNT.loc, LOG_COUNT.scale)
-            return lambda x: jnp.exp(level + log_rate(x)) / frame.dt, self.sizes
-        log_scale = _log_factor("jump_scale", self.jump_scale, frame)
-        measure = self.sizes("jump", frame)
+        log_count, law, most = None, self.sizes, math.inf
+        if isinstance(self.sizes, StickBreakingMixture):
+            log_count, sizes = self.sizes("jump", frame)
+            log_scale, most = (
+                _log_factor("jump_scale", self.jump_scale, frame),
+                self.sizes.most_per_step,
+            )
+
+            def law(x: Array) -> NormalMixture:
+                return sizes(x, jnp.exp(log_scale(x)))
+
+        if not _is_learned(self.rate):
+            return _given("jump_rate", self.rate), law
+        if log_count is None:
+            log_count = sites.normal("jump_log_count", LOG_COUNT.loc, LOG_COUNT.scale)
+        log_factor = _log_factor("jump_rate", self.rate, frame)
 
         def rate(x: Array) -> Array:
-            free = jnp.exp(log_rate(x)) * measure(x, log_scale(x)).weight.sum()
-            excess = free * frame.dt / self.sizes.most_per_step
-            return free * jax.lax.rsqrt(jnp.sqrt(1 + excess**4))
+            count = jnp.exp(log_count + log_factor(x))
+            return count * jax.lax.rsqrt(jnp.sqrt(1 + (count / most) ** 4)) / frame.dt
 
-        def sizes(x: Array) -> NormalMixture:
-            mixture = measure(x, log_scale(x))
-            return mixture._replace(weight=mixture.weight / mixture.weight.sum())
-
-        return known_rate or rate, sizes
+        return rate, law
 
 
 def _check_part(name: str, part: Any, prior: type, least: float) -> None:
@@ -116,10 +117,10 @@ def _check_part(name: str, part: Any, prior: type, least: float) -> None:
 def jump_diffusion(
     *,
     drift: Any = WaveletDrift(),
-    sigma: Any = WaveletFactor(amplitude=0.01, coarser=1),
+    sigma: Any = WaveletFactor(amplitude=0.01, most=0.08, coarser=1),
     rate: Any = WaveletFactor(),
     sizes: Any = StickBreakingMixture(),
-    jump_scale: Any = WaveletFactor(amplitude=0.01),
+    jump_scale: Any = WaveletFactor(amplitude=0.01, most=0.08),
     scale: float | None = None,
     domain: tuple[float, float] | None = None,
     edge: float | None = None,

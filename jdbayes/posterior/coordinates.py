@@ -7,7 +7,8 @@ not, so coefficient vectors are whitened afresh for every value of the hyperpara
 
 import threading
 from collections.abc import Callable
-from typing import Any, NamedTuple, Protocol
+from dataclasses import dataclass
+from typing import Any, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -17,6 +18,7 @@ import numpyro.distributions as dist
 from jax import Array
 from jax.flatten_util import ravel_pytree
 from jax.scipy.linalg import solve_triangular
+from numpy.typing import NDArray
 from numpyro import handlers
 from numpyro.distributions import transforms
 from numpyro.infer import init_to_median
@@ -38,7 +40,9 @@ class Prior(Protocol):
     def prior(self, frame: Frame) -> Dynamics: ...
 
 
-class Whitening(NamedTuple):
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Whitening:
     """By site name: theta = loc + scale * z, or, for a coefficient vector w, the approximate log
     likelihood pull @ w - w @ curvature @ w / 2."""
 
@@ -46,6 +50,15 @@ class Whitening(NamedTuple):
     scale: dict[str, Floats]
     curvature: dict[str, Floats]
     pull: dict[str, Floats]
+    roles: tuple[tuple[str, str], ...] = jax.tree.static()
+
+    @property
+    def flat_loc(self) -> Floats:
+        return np.concatenate([self.loc[name].ravel() for name in sorted(self.loc)])
+
+    def mask(self, role: str) -> NDArray[np.bool_]:
+        """Which entries of a flat vector belong to sites with this role."""
+        return np.concatenate([np.full(self.loc[n].size, own == role) for n, own in self.roles])
 
     def slices(self) -> dict[str, slice]:
         names = sorted(self.loc)
@@ -75,7 +88,9 @@ class Whitener(Reparam):
             whiten = transforms.AffineTransform(-loc / scale, 1 / scale)
             steps = [dist.biject_to(fn.support).inv, whiten]
         z = numpyro.sample(name + SUFFIX, dist.TransformedDistribution(fn, steps))
-        self.theta[name] = whiten.inv(z)[::-1] if name in self.whitening.curvature else whiten.inv(z)
+        self.theta[name] = (
+            whiten.inv(z)[::-1] if name in self.whitening.curvature else whiten.inv(z)
+        )
         return None, dist.biject_to(fn.support)(self.theta[name])
 
     def prior(self, model: Prior, frame: Frame) -> Dynamics:
@@ -93,10 +108,6 @@ def _traced(run: Callable[[], Dynamics], value_of: Callable) -> tuple[Dynamics, 
             return run(), trace
 
 
-def _unconstrained(site: dict[str, Any]) -> Array:
-    return dist.biject_to(site["fn"].support).inv(site["value"])
-
-
 def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tuple[Array, Array]:
     """theta, and the log prior density of z."""
     values, whitener = whitening.by_site(z), Whitener(whitening)
@@ -107,7 +118,9 @@ def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tupl
     return ravel_pytree(whitener.theta)[0], log_prior
 
 
-def realise(model: Prior, frame: Frame, theta: dict[str, Array]) -> tuple[Dynamics, dict[str, Array]]:
+def realise(
+    model: Prior, frame: Frame, theta: dict[str, Array]
+) -> tuple[Dynamics, dict[str, Array]]:
     """The process at theta, and the quantities that the prior records."""
     dynamics, trace = _traced(
         lambda: model.prior(frame),
@@ -116,32 +129,36 @@ def realise(model: Prior, frame: Frame, theta: dict[str, Array]) -> tuple[Dynami
     return dynamics, {n: s["value"] for n, s in trace.items() if s["type"] == "deterministic"}
 
 
-def _starting_values(model: Prior, frame: Frame) -> dict[str, dict[str, Array]]:
+def _starting_values(model: Prior, frame: Frame) -> dict[tuple[str, str], Array]:
+    """Unconstrained, by site name and role."""
+
     def start(site: dict[str, Any]) -> Array:
         if "start" in site["infer"]:
             return jnp.asarray(site["infer"]["start"], float)
         return init_to_median({**site, "kwargs": {**site["kwargs"], "rng_key": jax.random.key(0)}})
 
-    by_role: dict[str, dict[str, Array]] = {"plain": {}, "hyper": {}, "coefficients": {}}
-    for name, site in _traced(lambda: model.prior(frame), start)[1].items():
-        if site["type"] == "sample":
-            by_role[site["infer"].get("role", "plain")][name] = _unconstrained(site)
-    return by_role
+    return {
+        (name, site["infer"].get("role", "plain")): dist.biject_to(site["fn"].support).inv(
+            site["value"]
+        )
+        for name, site in _traced(lambda: model.prior(frame), start)[1].items()
+        if site["type"] == "sample"
+    }
 
 
-_starting_values = compiled(_starting_values, "model")
+_compiled_starting_values = compiled(_starting_values, "model")
 
 
-def non_centred(model: Prior, frame: Frame) -> tuple[Whitening, list[str]]:
-    """The whitening that knows only the prior, whose z = 0 is a start; and the hyperparameters."""
-    by_role = jax.device_get(_starting_values(model, frame))
-    loc = {name: value for sites in by_role.values() for name, value in sites.items()}
-    if not loc:
+def non_centred(model: Prior, frame: Frame) -> Whitening:
+    """The whitening that knows only the prior. Its z = 0 is where the search for a mode starts."""
+    starts = jax.device_get(_compiled_starting_values(model, frame))
+    if not starts:
         raise ValueError("This model has nothing unknown. Use jd.Process for a known process.")
-    blocks = by_role["coefficients"]
+    blocks = {name: value for (name, role), value in starts.items() if role == "coefficients"}
     return Whitening(
-        loc,
-        {name: np.ones_like(value) for name, value in loc.items()},
-        {name: np.zeros(2 * value.shape) for name, value in blocks.items()},
-        {name: np.zeros_like(value) for name, value in blocks.items()},
-    ), list(by_role["hyper"])
+        loc={name: value for (name, _), value in starts.items()},
+        scale={name: np.ones_like(value) for (name, _), value in starts.items()},
+        curvature={name: np.zeros(2 * value.shape) for name, value in blocks.items()},
+        pull={name: np.zeros_like(value) for name, value in blocks.items()},
+        roles=tuple(sorted(starts)),
+    )

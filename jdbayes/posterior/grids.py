@@ -69,7 +69,9 @@ class Grids:
     def finer(self, grid: Grid, theta: Floats) -> Grid | None:
         """A matrix for the fitted sigma with more sub-steps, unless that would be too slow."""
         axis = self._fitted_axis(theta, 4)
-        squarings, least = (grid.squarings + 1, len(grid.nodes) + 1) if isinstance(grid, Matrix) else (2, 0)
+        squarings, least = (
+            (grid.squarings + 1, len(grid.nodes) + 1) if isinstance(grid, Matrix) else (2, 0)
+        )
         size = round_up(max(1.1 * nodes_needed(axis, squarings), least), 64)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 

@@ -107,21 +107,22 @@ def _whitened(conditional: Laplace) -> Target:
         curvature[name] = information / np.outer(prior_sd[at], prior_sd[at])
         pull[name] = (standard + information @ standard) / prior_sd[at]
     scale = old.by_site(np.where(sd > 0, sd, 0.5))
-    whitening = Whitening(old.by_site(theta), scale, curvature, pull)
+    whitening = Whitening(old.by_site(theta), scale, curvature, pull, old.roles)
     return replace(target, space=replace(target.space, whitening=whitening))
 
 
-def approximate(target: Target, hypers: list[str]) -> Laplace:
+def approximate(target: Target) -> Laplace:
     """The whitened target and its Laplace approximation, from a non-centred target.
 
     The joint mode is useless before whitening, because the amplitudes collapse. So fit with the
     hyperparameters fixed, whiten there, and only then free them.
     """
     everything = np.eye(len(target.tilt.slope))
-    start, free = np.zeros(len(everything)), np.ones(len(everything), bool)
-    for name in hypers:
-        free[target.space.whitening.slices()[name]] = False
+    start = np.zeros(len(everything))
     if not np.isfinite(target.evaluate(start)[0]):
-        raise FloatingPointError("The likelihood is not finite at the centre of the prior.")
-    axes = everything[:, free]
+        raise FloatingPointError(
+            "The likelihood is not finite at the centre of the prior. Check that any function that "
+            "you gave is finite, and sigma positive, up to a few steps beyond the data."
+        )
+    axes = everything[:, ~target.space.whitening.mask("hyper")]
     return minimise(_whitened(minimise(target, start, axes, axes)), start, everything, everything)

@@ -1,17 +1,16 @@
 """Resolution is the library's job: choose it, check it against a finer one, and refine it."""
 
 from dataclasses import dataclass, replace
-from typing import Any
+from typing import NamedTuple
 
-import jax
 import numpy as np
 from jax import Array
 
-from jdbayes.likelihoods.grid import Grid, Matrix
+from jdbayes.likelihoods.grid import Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton, SummedSkeleton, Survey, survey
 from jdbayes.numerics import Floats, on_all_cores, over_draws, thinned
 from jdbayes.observations import Transitions
-from jdbayes.posterior.coordinates import Prior, non_centred
+from jdbayes.posterior.coordinates import Prior
 from jdbayes.posterior.grids import Grids
 from jdbayes.posterior.mode import Laplace, approximate
 from jdbayes.posterior.target import Space, Target, Tilt
@@ -29,6 +28,13 @@ def _survey(space: Space, theta: Array, x: Array, y: Array, dt: float) -> Survey
     return survey(space.dynamics(theta), x[:, None], y[:, None], dt)
 
 
+class Shift(NamedTuple):
+    """The largest shift of a posterior mean, in sds: as estimated, and net of the estimate's noise."""
+
+    estimate: float
+    at_least: float
+
+
 @dataclass(frozen=True)
 class Plan:
     """A posterior on a grid, ready to sample, and a much finer one to check it against."""
@@ -36,7 +42,6 @@ class Plan:
     transitions: Transitions
     laplace: Laplace
     reference: Target
-    hypers: list[str]
 
     @property
     def target(self) -> Target:
@@ -46,56 +51,58 @@ class Plan:
     def space(self) -> Space:
         return self.target.space
 
+    @property
+    def has_closed_form(self) -> bool:
+        return Grids(self.transitions, self.space).has_closed_form(self.space.whitening.flat_loc)
+
     def with_target(self, target: Target) -> "Plan":
         return replace(self, laplace=self.laplace._replace(target=target))
 
-    def grid_shift(self, theta: Floats, quantities: Floats) -> float:
-        """How far the reference would move the mean of any quantity, in posterior sds.
+    def shift(self, z: Floats, quantities: Floats, on_grid: bool) -> Shift:
+        """How far the reference would move the quantities' means, for draws (chain, draw, column).
 
-        To first order that is the quantity's correlation with the error in the log likelihood,
-        times that error's sd. So a small sd settles the matter from few draws.
+        Under the reference, the gradient of its potential has mean zero; the mean that it has over
+        the draws, times their covariance, is the shift. That holds whatever made the draws, so it
+        catches stuck skeletons as well as long sub-steps. For draws made `on_grid`, the grid's own
+        gradient cancels nearly all the noise, and few are needed.
         """
-        bound = errors(self.target, self.reference, thinned(theta, 16))[0].std(ddof=1)
-        if bound < 0.6 * NEGLIGIBLE:
-            return float(bound)
-        error = errors(self.target, self.reference, thinned(theta, 160))[0]
-        values = thinned(quantities, 160)
-        standard = (values - values.mean(0)) / quantities.std((0, 1))
-        return float(np.nan_to_num(np.abs(error @ standard).max() / len(error), nan=np.inf))
 
-    def skeleton_shift(self, z: Floats, quantities: Floats) -> tuple[float, float]:
-        """The largest such shift for draws from any sampler, and the least that is beyond doubt.
+        def gradient(draw: Floats) -> Floats:
+            return self.reference.evaluate(draw)[1] - (
+                self.target.evaluate(draw)[1] if on_grid else 0
+            )
 
-        Under the reference, its potential's gradient has mean zero. A mean that is not zero, times
-        the covariance, is the shift, whether it comes of too few sub-steps or of stuck skeletons.
-        """
-        draws = thinned(z, 400)
-        gradients = np.array(on_all_cores(lambda draw: self.reference.evaluate(draw)[1], draws))
-        flat_z, flat = (thinned(values, 10**6) for values in (z, quantities))
-        covariance = (flat_z - flat_z.mean(0)).T @ (flat - flat.mean(0)) / len(flat)
-        shifts = gradients @ covariance / flat.std(0)
-        batches = np.array([batch.mean(0) for batch in np.array_split(shifts, min(20, len(shifts)))])
-        shift, error = np.abs(shifts.mean(0)), batches.std(0, ddof=1) / np.sqrt(len(batches))
-        return float(shift.max()), float((shift - 2 * error).max())
+        all_z, values = np.concatenate(z), np.concatenate(quantities)
+        covariance = (all_z - all_z.mean(0)).T @ (values - values.mean(0)) / len(values)
+        for count in (20, 100) if on_grid else (600,):
+            shifts = (
+                np.array(on_all_cores(gradient, thinned(z, count))) @ covariance / values.std(0)
+            )
+            batches = np.array([b.mean(0) for b in np.array_split(shifts, min(20, len(shifts)))])
+            sizes, noise = np.abs(shifts.mean(0)), batches.std(0, ddof=1) / np.sqrt(len(batches))
+            if (sizes + noise).max() < NEGLIGIBLE:
+                break
+        return Shift(*np.nan_to_num([sizes.max(), (sizes - 2 * noise).max()], nan=np.inf))
 
-    def retilted(self, theta: Floats) -> "Plan | None":
-        """The same grid with a tilt fitted to posterior draws, if that is enough."""
-        draws = thinned(theta, 64)
-        fitted, held_out = draws[::4], draws[2::4]
-        slopes = errors(self.target, self.reference, fitted)[1]
-        target = tilted(self.target, fitted, slopes, draws - draws.mean(0))
-        remaining = errors(target, self.reference, held_out)[0].std(ddof=1)
-        return self.with_target(target) if remaining < 1.5 * NEGLIGIBLE else None
+    def retilted(self, theta: Floats) -> "Plan":
+        """The same grid, with its tilt refitted to posterior draws if it left much error."""
+        if errors(self.target, self.reference, thinned(theta, TILT_DRAWS))[0].std() < NEGLIGIBLE:
+            return self
+        draws = np.concatenate(theta)
+        spread = (draws - draws.mean(0)) / np.sqrt(len(draws))
+        return self.with_target(tilted(self.target, self.reference, thinned(theta, 32), spread))
 
     def finer(self) -> "Plan | None":
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
         if (grid := grids.finer(self.target.likelihood, theta)) is None:
             return None
-        start = Space(self.space.frame, non_centred(self.space.model, self.space.frame)[0], self.space.model)
-        laplace = approximate(Target(start, grid, Tilt.zero(start)), self.hypers)
-        return _corrected(self.transitions, laplace, self.hypers)
+        start = Space.non_centred(self.space.model, self.space.frame)
+        laplace = approximate(Target(start, grid, Tilt.zero(start)))
+        return _corrected(self.transitions, laplace)
 
-    def skeleton(self, form: type[ImputedSkeleton | SummedSkeleton], refinements: int = 0) -> Target:
+    def skeleton(
+        self, form: type[ImputedSkeleton | SummedSkeleton], refinements: int = 0
+    ) -> Target:
         """The posterior with skeletons imputed, on more sub-steps where the process is rougher."""
         data, theta = self.transitions, self.target.theta(self.laplace.mode)
         seen = over_draws(_survey, self.space, theta, data.x, data.y, data.dt, batch=1)
@@ -110,68 +117,66 @@ class Plan:
         return Target(self.space, likelihood, Tilt.zero(self.space))
 
 
-def _corrected(transitions: Transitions, laplace: Laplace, hypers: list[str]) -> Plan:
+def _corrected(transitions: Transitions, laplace: Laplace) -> Plan:
     """Tilt the grid toward a reference whose own error is negligible."""
     target, rng = laplace.target, np.random.default_rng(0)
     grids, mode = Grids(transitions, target.space), target.theta(laplace.mode)
     theta = target.theta(laplace.draws(TILT_DRAWS, rng))
-    spread = target.theta(laplace.mode + 1e-3 * laplace.root.T) - mode
+    spread = 1e3 * (target.theta(laplace.mode + 1e-3 * laplace.root.T) - mode)
     for extra in range(3):
         reference = replace(target, likelihood=grids.reference(target.likelihood, mode, extra))
         values, slopes = errors(target, reference, theta)
         if not np.isfinite(values).all():  # a move too far out for any matrix
             reference = replace(target, likelihood=grids.table(fineness=2.0))
             values, slopes = errors(target, reference, theta)
-        size = np.linalg.norm(1e3 * spread @ slopes.mean(0))
+        size = np.linalg.norm(spread @ slopes.mean(0))
         if not isinstance(reference.likelihood, Matrix):
             break
         halvings = reference.likelihood.squarings - getattr(target.likelihood, "squarings", 0)
         if size / 4**halvings < NEGLIGIBLE / 3:
             break
-    plan = Plan(transitions, laplace, reference, hypers).with_target(tilted(target, theta, slopes, spread))
+    plan = Plan(transitions, laplace, reference).with_target(
+        tilted(target, reference, theta, spread)
+    )
     remaining = errors(plan.target, reference, theta)[0].std()
-    import os
-    if os.environ.get("DBG"): print("corrected", target.likelihood.describe(), reference.likelihood.describe(), size, values.std(), remaining)
-    return plan if remaining < 4 * NEGLIGIBLE else plan.finer() or plan
+    # Laplace draws stray, so only a gross error is acted on before sampling.
+    return plan if remaining < 12 * NEGLIGIBLE else plan.finer() or plan
 
 
-def _needs_more_levels(laplace: Laplace, start: Target, hypers: list[str]) -> bool:
+def _needs_more_levels(laplace: Laplace, start: Target) -> bool:
     """Would the data outweigh a sixth of the prior in the wavelet level after the last?"""
     whitening, theta = laplace.target.space.whitening, laplace.target.theta(laplace.mode)
-    z = np.ones(len(theta))
-    for name in hypers:
-        z[whitening.slices()[name]] = whitening.by_site(theta)[name] - start.space.whitening.loc[name]
+    z = np.where(whitening.mask("hyper"), theta - start.space.whitening.flat_loc, 1.0)
     prior_sds = whitening.by_site(start.theta(z))
     for name, curvature in whitening.curvature.items():
         sd, finest = prior_sds[name], len(curvature) // 2 - 1
         if finest < 3:
             continue
-        kept = np.diag(np.linalg.inv(np.eye(len(sd)) + sd[:, None] * curvature * sd))[-finest:].mean()
-        import os
-        if os.environ.get("DBG"): print(name, kept, (1 / kept - 1) * (sd[-1] / sd[-finest - 2]) ** 2 / 2)
+        kept = np.diag(np.linalg.inv(np.eye(len(sd)) + sd[:, None] * curvature * sd))[
+            -finest:
+        ].mean()
         if (1 / kept - 1) * (sd[-1] / sd[-finest - 2]) ** 2 / 2 > 1 / 6:
             return True
     return False
 
 
-def first_target(model: Prior, frame: Frame, transitions: Transitions) -> tuple[Target, list[str]]:
-    whitening, hypers = non_centred(model, frame)
-    space = Space(frame, whitening, model)
-    tilt, grids = Tilt.zero(space), Grids(transitions, space)
-    closed_form = grids.has_closed_form(ravel(whitening.loc))
-    return Target(space, grids.first(closed_form), tilt), hypers
+def first_target(model: Prior, frame: Frame, transitions: Transitions) -> Target:
+    """The non-centred posterior on the cheapest grid that might do."""
+    space = Space.non_centred(model, frame)
+    grids = Grids(transitions, space)
+    closed_form = grids.has_closed_form(space.whitening.flat_loc)
+    return Target(space, grids.first(closed_form), Tilt.zero(space))
 
 
-def prepare(model: Prior, frame: Frame, transitions: Transitions, deepen: bool) -> Plan:
-    """Find the mode on the cheapest grid, with more wavelet levels if `deepen` and they are needed."""
-    start, hypers = first_target(model, frame, transitions)
+def prepare(start: Target, transitions: Transitions, deepen: bool) -> Plan:
+    """Find the mode, with more wavelet levels if `deepen` and they are needed, and correct the grid."""
+    model, frame = start.space.model, start.space.frame
     if not np.isfinite(start.evaluate(np.zeros(len(start.tilt.slope)))[0]):
-        start = replace(start, likelihood=Grids(transitions, start.space).table())
-    laplace = approximate(start, hypers)
-    if deepen and frame.levels < MOST_LEVELS and _needs_more_levels(laplace, start, hypers):
-        return prepare(model, replace(frame, levels=frame.levels + 1), transitions, deepen)
-    return _corrected(transitions, laplace, hypers)
-
-
-def ravel(sites):
-    return np.concatenate([np.ravel(sites[name]) for name in sorted(sites)])
+        start = replace(
+            start, likelihood=Grids(transitions, start.space).table()
+        )  # cannot underflow
+    laplace = approximate(start)
+    if deepen and frame.levels < MOST_LEVELS and _needs_more_levels(laplace, start):
+        deeper = first_target(model, replace(frame, levels=frame.levels + 1), transitions)
+        return prepare(deeper, transitions, deepen)
+    return _corrected(transitions, laplace)

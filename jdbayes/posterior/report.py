@@ -8,24 +8,40 @@ import numpy as np
 from jax import Array
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.numerics import Floats
+from jdbayes.numerics import Floats, over_draws, pad_to
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 from jdbayes.priors.frame import Frame
 
 
+OCCUPIED_CELLS = 64
+
 
 class Points(NamedTuple):
-    """Where curves are reported, and the sizes above which jump rates are."""
+    """Where curves are reported, the sizes above which jump rates are, and the observed states
+    condensed to `cells` with `occupancy` weights, to average over."""
 
     states: Floats
     sizes: Floats
+    cells: Floats
+    occupancy: Floats
 
 
 def report_points(transitions: Transitions, frame: Frame) -> Points:
-    states = np.quantile(transitions.x, np.linspace(0.02, 0.98, 9))
+    x, levels = transitions.x, np.linspace(0, 1, OCCUPIED_CELLS // 2 + 1)
     digits = 2 - int(np.floor(np.log10(frame.step)))
-    return Points(np.round(states, digits), np.round(frame.edge * np.array([1, 1.5, 2]), digits))
+    states = np.unique(np.round(np.quantile(x, np.linspace(0.02, 0.98, 9)), digits))
+    cell = np.searchsorted(
+        np.union1d(np.quantile(x, levels), x.min() + np.ptp(x) * levels)[1:-1], x
+    )
+    count = np.bincount(cell)
+    means, used = np.bincount(cell, x)[count > 0] / count[count > 0], count[count > 0]
+    return Points(
+        states,
+        frame.edge * np.array([1, 1.5, 2]),
+        pad_to(means, OCCUPIED_CELLS),
+        pad_to(used / len(x), OCCUPIED_CELLS, 0.0),
+    )
 
 
 def rate_above(dynamics: Dynamics, state: Array, size: Array) -> Array:
@@ -44,12 +60,18 @@ def identified(space: Space, theta: Array, points: Points) -> dict[str, Array]:
     if dynamics.has_jumps:
         by_state = jax.vmap(lambda x, size: rate_above(dynamics, x, size), (0, None))
         report["jump_rate"] = by_state(points.states, points.sizes[0])
-        by_size = jax.vmap(by_state, (None, 0))(space.frame.typical, points.sizes)
-        report["mean_jump_rate"] = by_size.mean(1)
+        by_size = jax.vmap(by_state, (None, 0))(points.cells, points.sizes)
+        report["mean_jump_rate"] = by_size @ points.occupancy
     return report | recorded
 
 
-def columns(report: dict[str, Floats], leading: int) -> Floats:
-    """Side by side on a last axis, every quantity that the model does not hold fixed."""
-    table = np.concatenate([v.reshape(*v.shape[:leading], -1) for v in report.values()], axis=-1)
-    return table[..., np.ptp(table, axis=tuple(range(leading))) != 0]
+def reported(space: Space, theta: Floats, points: Points) -> dict[str, Floats]:
+    """`identified` for draws (chain, draw, parameter), less what the model holds fixed."""
+    report = over_draws(identified, space, theta, points)
+    return {name: values for name, values in report.items() if np.ptp(values, axis=(0, 1)).any()}
+
+
+def columns(report: dict[str, Floats]) -> Floats:
+    """Every quantity that varies, as (chain, draw, column)."""
+    table = np.concatenate([np.atleast_3d(values) for values in report.values()], axis=-1)
+    return table[..., np.ptp(table, axis=(0, 1)) != 0]

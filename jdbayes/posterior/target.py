@@ -10,8 +10,10 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.numerics import Floats, compiled
-from jdbayes.posterior.coordinates import Prior, Whitening, realise, unwhiten
+from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
 from jdbayes.priors.frame import Frame
+
+BUMPS = 16
 
 
 @jax.tree_util.register_dataclass
@@ -23,6 +25,10 @@ class Space:
     whitening: Whitening
     model: Prior = jax.tree.static()
 
+    @classmethod
+    def non_centred(cls, model: Prior, frame: Frame) -> "Space":
+        return cls(frame, non_centred(model, frame), model)
+
     def unwhiten(self, z: Array) -> tuple[Array, Array]:
         return unwhiten(self.model, self.frame, self.whitening, z)
 
@@ -33,36 +39,41 @@ class Space:
         return self.realise(theta)[0]
 
 
-def _kernel_moments(dynamics: Dynamics, frame: Frame) -> Array:
-    """Each jump kernel's expected count, times 1, its mean and its mean square."""
+def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
+    """The jumps expected under each of a row of normal bumps that covers all sizes."""
     centre = jnp.atleast_1d(frame.centre)
     if not (dynamics.has_jumps and dynamics.is_normal_mixture(centre)):
         return jnp.zeros(0)
+    at = jnp.arcsinh(frame.reach / frame.edge) * np.linspace(-1, 1, BUMPS)[:, None]
+    bump, width = frame.edge * jnp.sinh(at), frame.edge * jnp.cosh(at) * (at[1] - at[0])
     sizes = dynamics.mixture_at(centre)
-    mean, variance = sizes.mean[:, 0] / frame.edge, sizes.covariance[:, 0, 0] / frame.edge**2
-    count = dynamics.rate_at(centre) * frame.dt * sizes.weight
-    return jnp.concatenate([count, count * mean, count * (mean**2 + variance)])
+    narrowing = jax.lax.rsqrt(1 + sizes.covariance[:, 0, 0] / width**2)
+    overlap = narrowing * jnp.exp(-(((sizes.mean[:, 0] - bump) * narrowing / width) ** 2) / 2)
+    return dynamics.rate_at(centre) * frame.dt * (overlap * sizes.weight).sum(1)
 
 
 class Tilt(NamedTuple):
     """A linear model of a grid's error in the log likelihood, which is added to cancel it.
 
-    It is linear in theta, and in the jump kernels' moments because the error is far from linear
-    in their log masses.
+    It is linear in theta, but sees the jump mixture through its Levy density, which the data
+    pin down while the kernels trade places. It levels off at `limit` either side of `centre`, far outside the
+    posterior, so it cannot draw a chain away.
     """
 
     slope: Floats
-    moment_slope: Floats
+    jump_slope: Floats
+    centre: float = 0.0
+    limit: float = 1e15
 
     @classmethod
     def zero(cls, space: Space) -> "Tilt":
-        size = sum(value.size for value in space.whitening.loc.values())
-        return cls(np.zeros(size), np.zeros(_moments.eval_shape(space, np.zeros(size)).shape))
+        theta = space.whitening.flat_loc
+        return cls(np.zeros_like(theta), np.zeros(_features.eval_shape(space, theta).shape))
 
 
 @compiled
-def _moments(space: Space, theta: Array) -> Array:
-    return _kernel_moments(space.dynamics(theta), space.frame)
+def _features(space: Space, theta: Array) -> Array:
+    return _jump_features(space.dynamics(theta), space.frame)
 
 
 @jax.tree_util.register_dataclass
@@ -73,9 +84,9 @@ class Target:
     tilt: Tilt
 
     def log_likelihood(self, theta: Array, dynamics: Dynamics) -> Array:
-        moments = _kernel_moments(dynamics, self.space.frame)
-        correction = self.tilt.slope @ theta + self.tilt.moment_slope @ moments
-        return self.likelihood.log_likelihood(dynamics) + correction
+        tilt, features = self.tilt, _jump_features(dynamics, self.space.frame)
+        linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
+        return self.likelihood.log_likelihood(dynamics) + tilt.limit * jnp.tanh(linear / tilt.limit)
 
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density."""

@@ -7,37 +7,53 @@ import numpy as np
 from jdbayes.numerics import Floats, on_all_cores
 from jdbayes.posterior.target import Target, Tilt
 
+RIDGE = 1e-4
+
 
 def errors(target: Target, reference: Target, theta: Floats) -> tuple[Floats, Floats]:
     """The reference's log likelihood minus the target's at each draw, and its gradient."""
 
     def one(draw: Floats) -> Floats:
-        return np.hstack(reference.likelihood_slope(draw)) - np.hstack(target.likelihood_slope(draw))
+        return np.hstack(reference.likelihood_slope(draw)) - np.hstack(
+            target.likelihood_slope(draw)
+        )
 
     both = np.array([one(theta[0]), *on_all_cores(one, theta[1:])])
     return both[:, 0], both[:, 1:]
 
 
-def tilted(target: Target, theta: Floats, slopes: Floats, spread: Floats) -> Target:
-    """Add the tilt whose gradients best match the error's `slopes` at the draws `theta`.
+def tilted(target: Target, reference: Target, theta: Floats, spread: Floats) -> Target:
+    """The target with the tilt whose gradients best match those of its error at the draws `theta`.
 
-    Gradients are compared along the rows of `spread`, which should be typical posterior offsets.
+    Gradients are compared along the rows of `spread`, which is a root of the posterior covariance.
     """
-    old = target.tilt
+    zero = reference.tilt
+    plain = replace(target, tilt=zero)
+    values, slopes = errors(plain, reference, theta)
     nudged = [
-        replace(target, tilt=Tilt(old.slope, old.moment_slope + unit))
-        for unit in np.eye(len(old.moment_slope))
+        replace(target, tilt=zero._replace(jump_slope=unit))
+        for unit in np.eye(len(zero.jump_slope))
     ]
+    # The kernels' sites act through the Levy density alone. A slope in a log mass would also push
+    # a kernel that the data do not want ever further down, where the true error is flat.
+    linear = np.eye(len(zero.slope))[~target.space.whitening.mask("kernels")]
 
-    def moment_gradients(draw: Floats) -> Floats:
-        rows = [each.likelihood_slope(draw)[1] for each in nudged]
-        return np.reshape(rows, (len(nudged), len(draw))) - target.likelihood_slope(draw)[1]
+    def features(draw: Floats) -> Floats:
+        """A row for each feature: its value, then its gradient."""
+        base = np.hstack(plain.likelihood_slope(draw))
+        jumps = [np.hstack(each.likelihood_slope(draw)) - base for each in nudged]
+        return np.vstack([np.column_stack([linear @ draw, linear]), *jumps])
 
-    jacobians = np.array(on_all_cores(moment_gradients, theta))
-    varying = np.concatenate(list((jacobians - jacobians.mean(0)) @ spread.T), axis=1)
-    wanted = ((slopes - slopes.mean(0)) @ spread.T).ravel()
-    normal = varying @ varying.T
-    ridge = np.diag(1e-3 * np.diag(normal) + 1e-30)
-    by_moment = np.linalg.solve(normal + ridge, varying @ wanted)
-    by_theta = slopes.mean(0) - by_moment @ jacobians.mean(0)
-    return replace(target, tilt=Tilt(old.slope + by_theta, old.moment_slope + by_moment))
+    by_draw = np.array(on_all_cores(features, theta))
+    design = np.hstack(list(by_draw[..., 1:] @ spread.T))
+    normal = design @ design.T
+    normal += np.diag(RIDGE * np.diag(normal) + 1e-30)
+    weights = np.linalg.solve(normal, design @ (slopes @ spread.T).ravel())
+    fitted = by_draw[..., 0] @ weights
+    if not np.std(values - fitted) < np.std(values):
+        return plain
+    by_theta, by_jumps = np.split(weights, [len(linear)])
+    limit = 10 * max(fitted.std(), np.linalg.norm(spread @ slopes.mean(0)))
+    return replace(
+        target, tilt=Tilt(by_theta @ linear, by_jumps, float(fitted.mean()), float(limit))
+    )

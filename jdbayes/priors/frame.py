@@ -61,9 +61,9 @@ class Frame:
     def step_at(self, x: Floats) -> Floats:
         return self.step * np.exp(spline(self.log_pilot, self.position(x)))
 
-    def log_edge_at(self, x: Array) -> Array:
+    def edge_at(self, x: Array) -> Array:
         relative = spline(self.edge_follows_pilot * self.log_pilot, self.position(x))
-        return jnp.log(self.edge) + relative
+        return self.edge * jnp.exp(relative)
 
 
 def _robust_sd(values: Floats) -> float:
@@ -71,7 +71,11 @@ def _robust_sd(values: Floats) -> float:
     deviation = np.abs(values - np.median(values))
     moved = deviation[deviation > 1e-9 * deviation.max()]
     if len(moved) < 0.7 * len(deviation):
-        return float(np.sqrt(np.mean(np.minimum(deviation, 3 * np.median(moved)) ** 2))) if len(moved) else 0.0
+        return (
+            float(np.sqrt(np.mean(np.minimum(deviation, 3 * np.median(moved)) ** 2)))
+            if len(moved)
+            else 0.0
+        )
     return MAD_TO_SD * float(np.median(deviation))
 
 

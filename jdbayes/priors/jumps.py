@@ -16,13 +16,19 @@ from jdbayes.dynamics import NormalMixture
 from jdbayes.priors import sites
 from jdbayes.priors.frame import Frame
 
+type Sizes = Callable[[Array, Array], NormalMixture]
+
 # Jumps per observation: log-normal, from one in thousands to more than one.
 LOG_COUNT = dist.Normal(math.log(0.03), 2.0, validate_args=False)
-# The edge passes a kernel at r times its size with weight 1 / (1 + r^-SHARPNESS).
-SHARPNESS = 8
 # No kernel is narrower than this share of the edge: diffusion would hide the difference.
 NARROWEST = 0.17
 WIDEST = 0.45
+FIRST_RUNG = 1.2
+
+
+def _at_least(floor: Array, value: Array) -> Array:
+    """A smooth maximum, within 2% of `value` once that is twice the floor."""
+    return floor * jnp.sqrt(jnp.sqrt(1 + (value * (1 / floor)) ** 4))
 
 
 class LogMasses(dist.Distribution):
@@ -86,7 +92,8 @@ def _sample_with_centre(
 ) -> Array:
     """A draw from `law`, through a site in which each side's centre is a linear coordinate."""
     recentred = _Recentred(law, centre)
-    value = numpyro.sample(name, recentred, infer={"start": start + recentred.shift(start)})
+    infer = {"role": "kernels", "start": start + recentred.shift(start)}
+    value = numpyro.sample(name, recentred, infer=infer)
     return value - recentred.shift(value)
 
 
@@ -107,12 +114,12 @@ class StickBreakingMixture:
     rungs: int | None = None
     most_per_step: float = 1.0
 
-    def __call__(self, name: str, frame: Frame) -> Callable[[Array, Array], NormalMixture]:
-        """From a state and a log scale of the jumps to the measure, whose weights are rates."""
+    def __call__(self, name: str, frame: Frame) -> tuple[Array, Sizes]:
+        """The log of the jumps expected per observation, and their law given a state and a scale."""
         rungs = self.rungs or frame.rungs
-        span = jnp.log(jnp.maximum(0.7 * frame.reach / (1.3 * frame.edge), 2.5))
+        span = jnp.log(jnp.maximum(0.7 * frame.reach / (FIRST_RUNG * frame.edge), 2.5))
         spacing = span / max(rungs - 1, 1)
-        ladder = math.log(1.3) + spacing * np.repeat(np.arange(rungs), 2)
+        ladder = math.log(FIRST_RUNG) + spacing * np.repeat(np.arange(rungs), 2)
         start = jnp.full(2 * rungs, LOG_COUNT.loc - math.log(2 * rungs))
         masses = LogMasses(2 * rungs, self.concentration)
         # Neighbouring kernels can trade mass and place, but each side's total and mean size are
@@ -128,16 +135,14 @@ class StickBreakingMixture:
             ladder,
             lambda sides: (weight * sides).sum(-2),
         )
-        rates, log_atom = jnp.exp(log_mass), jax.nn.softplus(6 * position) / 6
-        share = WIDEST * jax.nn.sigmoid(sites.normal(f"{name}_widths", np.zeros(2 * rungs), 1.0))
-        atom = frame.edge * jnp.exp(log_atom)
-        sd = jnp.hypot(NARROWEST * frame.edge, share * atom)
-        inside = jnp.exp(-SHARPNESS * log_atom)
+        width = sites.normal(f"{name}_widths", np.zeros(2 * rungs), 1.0, "kernels")
+        atom, share = jnp.exp(position), WIDEST * jax.nn.sigmoid(width)
 
-        def measure(x: Array, log_scale: Array) -> NormalMixture:
-            hole = frame.log_edge_at(x) - jnp.log(frame.edge) - log_scale
-            passed = rates / frame.dt / (1 + inside * jnp.exp(SHARPNESS * hole))
-            scale = jnp.exp(log_scale)
-            return NormalMixture.scalar(passed, np.tile([1, -1], rungs) * atom * scale, sd * scale)
+        def sizes(x: Array, scale: Array) -> NormalMixture:
+            edge = frame.edge_at(x)
+            square = _at_least(edge**2, (atom * (scale * frame.edge)) ** 2)
+            variance, size = _at_least((NARROWEST * edge) ** 2, share**2 * square), jnp.sqrt(square)
+            mean = np.tile([1.0, -1.0], rungs) * size
+            return NormalMixture(jax.nn.softmax(log_mass), mean[:, None], variance[:, None, None])
 
-        return measure
+        return logsumexp(log_mass), sizes

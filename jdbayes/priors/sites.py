@@ -15,7 +15,8 @@ def normal(
     """A normal site, from which the search for a mode starts `lead` above the mean.
 
     A site whose `role` is "coefficients" is a vector whose prior scales depend on the sites whose
-    role is "hyper". The sampler whitens it afresh for every value of those.
+    role is "hyper". The sampler whitens it afresh for every value of those. Sites that shape the
+    jump mixture have the role "kernels".
     """
     law = dist.Normal(loc, scale)
     start = jnp.broadcast_to(loc + lead, law.batch_shape)

@@ -37,10 +37,10 @@ def wavelet_basis(levels: int, family: str) -> tuple[Floats, Floats]:
     return values.T[size // 8 : -size // 8], level
 
 
-def _amplitude(name: str, median: float) -> Array:
+def _amplitude(name: str, median: float, most: float = math.inf) -> Array:
     # The search starts generously: a curve that is too free shows what it needs, a stiff one cannot.
     logged = sites.normal(f"{name}_log_amplitude", math.log(median), 1.5, "hyper", lead=1.5)
-    return numpyro.deterministic(f"{name}_amplitude", jnp.exp(logged))
+    return numpyro.deterministic(f"{name}_amplitude", 1 / (jnp.exp(-logged) + 1 / most))
 
 
 @dataclass(frozen=True)
@@ -84,10 +84,13 @@ class WaveletFactor:
     """A positive factor that may vary with the state and shrinks to 1.
 
     Its log is a slope plus a wavelet series, with mean zero over the typical states. One amplitude,
-    log-normal with median `amplitude`, scales both. It has `coarser` fewer levels than the drift.
+    log-normal with median `amplitude` and levelling off at `most`, scales both. The ceiling keeps a
+    few extreme observations from being explained by a wild curve where nothing else is seen. The
+    series has `coarser` fewer levels than the drift's.
     """
 
     amplitude: float = 0.03
+    most: float = 0.5
     smoothness: float = 1.5
     coarser: int = 2
     family: str = "sym6"
@@ -95,7 +98,7 @@ class WaveletFactor:
     def log_factor(self, name: str, frame: Frame) -> Curve:
         basis, level = wavelet_basis(max(frame.levels - self.coarser, 1), self.family)
         decay = np.r_[6.0, 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))]
-        scales = _amplitude(name, self.amplitude) * decay
+        scales = _amplitude(name, self.amplitude, self.most) * decay
         weights = sites.coefficients(f"{name}_coefficients", [scales])
         controls = weights[0] * frame.warped(control_positions(len(basis))) + basis @ weights[1:]
         controls -= spline(controls, frame.position(frame.typical)).mean()

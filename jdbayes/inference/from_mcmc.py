@@ -1,0 +1,35 @@
+"""A user's own NumPyro run of a bound model, read as a `Run`."""
+
+import numpy as np
+from numpyro.infer import MCMC
+
+from jdbayes.inference.sampling import Run
+from jdbayes.models.base import BoundModel
+from jdbayes.posterior.coordinates import SUFFIX
+from jdbayes.posterior.report import columns
+
+# NumPyro's extra fields, under ArviZ's names.
+_STATS = {
+    "diverging": "diverging",
+    "energy": "energy",
+    "num_steps": "n_steps",
+    "accept_prob": "acceptance_rate",
+}
+
+
+def read_mcmc(bound: BoundModel, mcmc: MCMC) -> Run:
+    if getattr(mcmc.sampler, "model", None) is not bound:
+        raise ValueError(
+            "This MCMC does not sample this bound model. Pass the one that it was given."
+        )
+    if mcmc.last_state is None:
+        raise ValueError("This MCMC has not been run. Call mcmc.run(key) first.")
+    samples = mcmc.get_samples(group_by_chain=True)
+    sites = [np.asarray(samples[name + SUFFIX]) for name in sorted(bound.plan.space.whitening.loc)]
+    z = np.concatenate([site.reshape(*site.shape[:2], -1) for site in sites], axis=-1)
+    fields = mcmc.get_extra_fields(group_by_chain=True)
+    stats = {"diverging": np.zeros(z.shape[:2], bool)}
+    stats |= {_STATS[name]: np.asarray(fields[name]) for name in _STATS.keys() & fields.keys()}
+    run = Run.of(bound.plan, bound.target, z, bound.target.theta(z), stats)
+    on_grid = bound.target is bound.plan.target
+    return run.with_checks(shift=bound.plan.shift(z, columns(run.report), on_grid))

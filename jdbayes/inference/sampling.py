@@ -1,0 +1,150 @@
+"""From transitions to posterior draws: sample, check, refine, and go on until converged."""
+
+from collections.abc import Iterator
+from concurrent.futures import ThreadPoolExecutor
+from dataclasses import dataclass, replace
+
+import jax
+import numpy as np
+from tqdm.auto import tqdm
+
+from jdbayes.inference.chains import WINDOWS, Chains, Draws, compile_for
+from jdbayes.inference.diagnostics import Diagnostics, check_alive
+from jdbayes.likelihoods.skeleton import ImputedSkeleton
+from jdbayes.models.base import Likelihood, Model
+from jdbayes.numerics import Floats
+from jdbayes.observations import Transitions
+from jdbayes.posterior.plan import NEGLIGIBLE, Plan
+from jdbayes.posterior.report import Points, columns, report_points, reported
+from jdbayes.posterior.target import Space, Target
+
+FIRST_DRAWS = 2000
+MOST_DRAWS = 20_000
+EXTRA_WARM_UPS = 2
+SKELETON_REFINEMENTS = 2
+
+
+@dataclass(frozen=True)
+class Run:
+    """Draws (chain, draw, ...) of a posterior, with the verdict on them."""
+
+    transitions: Transitions
+    space: Space
+    theta: Floats
+    stats: dict[str, np.ndarray]
+    points: Points
+    report: dict[str, Floats]
+    diagnostics: Diagnostics
+    likelihood: str
+
+    @classmethod
+    def of(
+        cls, plan: Plan, target: Target, z: Floats, theta: Floats, stats: dict[str, np.ndarray]
+    ) -> "Run":
+        check_alive(z, stats.get("lp", theta))
+        points = report_points(plan.transitions, plan.space.frame)
+        report = reported(plan.space, theta, points)
+        diagnostics = Diagnostics.of(columns(report), stats["diverging"])
+        described = target.likelihood.describe()
+        return cls(
+            plan.transitions, plan.space, theta, stats, points, report, diagnostics, described
+        )
+
+    def with_checks(self, **checks: object) -> "Run":
+        return replace(self, diagnostics=replace(self.diagnostics, **checks))  # type: ignore[arg-type]
+
+
+def _attempts(plan: Plan, likelihood: Likelihood) -> Iterator[tuple[Plan, Target]]:
+    """Likelihoods to try, cheapest first."""
+    finer = plan if likelihood != "skeleton" else None
+    while finer is not None:
+        plan = finer
+        yield plan, plan.target
+        finer = plan.finer()
+    if likelihood == "skeleton" or (likelihood == "auto" and plan.has_closed_form):
+        for refinements in range(SKELETON_REFINEMENTS + 1):
+            yield plan, plan.skeleton(ImputedSkeleton, refinements)
+
+
+class _Attempt:
+    """Chains on one likelihood, and the draws kept so far."""
+
+    def __init__(
+        self, plan: Plan, target: Target, count: int, rng: np.random.Generator, bar: tqdm
+    ) -> None:
+        self.plan, self.target, self.count, self.bar = plan, target, count, bar
+        self.on_grid = target is plan.target
+        self._expect("warming up", sum(WINDOWS))
+        self.chains = Chains(target, plan.laplace, count, rng, bar.update)
+        early = self.chains.warm_up()
+        if self.on_grid:
+            self.plan = plan.retilted(early.theta)
+            self.chains.switch_to(self.plan.target)
+
+    def _expect(self, phase: str, draws: int) -> None:
+        self.bar.total = self.bar.n + self.count * draws
+        self.bar.set_description(phase)
+
+    def _sample(self, draws: int, kept: Draws | None = None) -> None:
+        self._expect("sampling", draws)
+        new = self.chains.run(draws)
+        self.draws = kept.followed_by(new) if kept else new
+        self.run = Run.of(
+            self.plan, self.target, self.draws.z, self.draws.theta, self.draws.named_stats()
+        )
+
+    def begin(self, draws: int) -> None:
+        """The first draws, made afresh after more warm-up if they show that it was too short."""
+        self._sample(draws)
+        for _ in range(EXTRA_WARM_UPS):
+            verdict, accepted = self.run.diagnostics, self.run.stats["acceptance_rate"].mean(1)
+            if not verdict.often_divergent and accepted.min() > 0.5:
+                break
+            self._expect("warming up", sum(WINDOWS[-2:]))
+            self.chains.warm_up_again(self.draws)
+            self._sample(draws)
+        self._check_resolution()
+
+    def _check_resolution(self) -> None:
+        self.bar.set_description("checking")
+        self.shift = self.plan.shift(self.draws.z, columns(self.run.report), self.on_grid)
+
+    def converge(self) -> None:
+        first, most = self.draws.z.shape[1], MOST_DRAWS // self.count
+        while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
+            self._sample(min(made // 2, most - made), self.draws)
+        if not self.on_grid and self.draws.z.shape[1] > first:  # its check is as noisy as the draws
+            self._check_resolution()
+
+    @property
+    def resolved(self) -> bool:
+        return self.shift.at_least <= NEGLIGIBLE
+
+    def result(self) -> Run:
+        return self.run.with_checks(shift=self.shift, stuck_intervals=self.chains.stuck_intervals())
+
+
+def sample(
+    model: Model,
+    transitions: Transitions,
+    likelihood: Likelihood,
+    chains: int,
+    draws: int | None,
+    seed: int,
+    progress: bool,
+) -> Run:
+    rng = np.random.default_rng(seed)
+    with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
+        with ThreadPoolExecutor(1) as compiler:
+            ahead = jax.enable_x64(True)(compile_for) if likelihood != "skeleton" else id
+            plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
+        for plan_and_target in _attempts(plan, likelihood):
+            attempt = _Attempt(*plan_and_target, chains, rng, bar)
+            attempt.begin(draws or max(FIRST_DRAWS // chains, 100))
+            if attempt.resolved and draws is None:
+                attempt.converge()
+            if attempt.resolved:
+                return attempt.result()
+        if draws is None:
+            attempt.converge()
+        return attempt.result()

@@ -1,0 +1,66 @@
+"""The table of identified quantities, under what was assumed and the verdict."""
+
+from html import escape
+
+import numpy as np
+import pandas as pd
+
+from jdbayes.inference.diagnostics import rhat_and_ess
+from jdbayes.inference.sampling import Run
+from jdbayes.results.idata import posterior
+
+
+class Summary(pd.DataFrame):
+    """A DataFrame that prints the lines in `attrs["notes"]` above itself."""
+
+    def __repr__(self) -> str:
+        table = self.to_string(float_format="{:.4g}".format, formatters={"r_hat": "{:.3f}".format})
+        return "\n".join([*self.attrs["notes"], "", table])
+
+    def _repr_html_(self) -> str:
+        notes = "<br>".join(map(escape, self.attrs["notes"]))
+        return f"<p>{notes}</p>{self.to_html(float_format='{:.4g}'.format)}"
+
+
+def _notes(run: Run) -> list[str]:
+    data, frame = run.transitions, run.space.frame
+    sizes = {name: value.size for name, value in run.space.whitening.loc.items()}
+    skipped = f" ({data.skipped} left out at gaps)" if data.skipped else ""
+    notes = [
+        f"{data.name}: {len(data)} transitions{skipped}, dt = {data.dt:g} {data.clock.unit}. "
+        f"Drift and rates are per {data.clock.unit}."
+    ]
+    resolution = [run.likelihood]
+    if "drift_coefficients" in sizes:
+        resolution.append(f"{frame.levels} wavelet levels")
+    if "jump_atoms" in sizes:
+        resolution.append(f"{sizes['jump_atoms']} sticks")
+        follows = ", scaled by the local noise" if frame.edge_follows_pilot else ""
+        notes.append(
+            f"Jumps: moves under about {frame.edge:.3g}{follows}, count as drift and sigma."
+        )
+    return [
+        *notes,
+        f"Resolution: {'; '.join(resolution)}.",
+        f"A much finer likelihood would move these means by up to {run.diagnostics.shift.estimate:.2f} sd.",
+        f"Verdict: {run.diagnostics}.",
+    ]
+
+
+def summarise(run: Run) -> Summary:
+    rows = {}
+    for name, values in posterior(run).items():
+        if values.ndim == 2:
+            rows[str(name)] = values.to_numpy()
+            continue
+        dim = values.dims[2]
+        for i, point in enumerate(values[dim].to_numpy()):
+            rows[f"{name}[{dim}={point:.12g}]"] = values.to_numpy()[..., i]
+    draws = np.stack(list(rows.values()), axis=-1)
+    with np.errstate(invalid="ignore", divide="ignore"):  # a row may be fixed by the model
+        rhat, ess = rhat_and_ess(draws)
+    low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
+    table = {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "5%": low, "95%": high}
+    summary = Summary(table | {"ess": ess.astype(int), "r_hat": rhat}, index=list(rows))
+    summary.attrs["notes"] = _notes(run)
+    return summary
