@@ -18,6 +18,7 @@ from jdbayes.posterior.target import Target
 ACCEPTANCE = 0.83
 # Iterations of each warm-up window. The preconditioner is refitted after all but the outer two.
 WINDOWS = (10, 25, 45, 20)
+TRAJECTORY = 4.1
 DISPERSION = 1.5
 SKELETON_BURN_IN = 20
 
@@ -57,6 +58,16 @@ def refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
     spread, steepness = covariance(np.linalg.solve(root, z.T).T), covariance(gradient @ root)
     half, inverse_half = _power(steepness, 0.5), _power(steepness, -0.5)
     return root @ _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
+
+
+def safest_step(step_size: float) -> float:
+    """The shortest step that costs no more than this one.
+
+    Trees double until they span about half a period, so a whole range of steps gives the same
+    number of leapfrogs. Its short end also gets through the posterior's stiffer corners.
+    """
+    leapfrogs = 2 ** np.ceil(np.log2(np.pi / step_size + 1)) - 1
+    return float(min(step_size, TRAJECTORY / leapfrogs))
 
 
 @dataclass
@@ -139,7 +150,7 @@ class Chains:
         roots, interrupted = self._roots(), threading.Event()
 
         def advance(chain: _Chain) -> Draws:
-            step_size, draws = self.step_size, []
+            step_size, draws = self.step_size if adapt else safest_step(self.step_size), []
             for i in range(count):
                 draws.append(chain.advance(roots, step_size))
                 if adapt:
@@ -158,9 +169,9 @@ class Chains:
             self.step_size = float(np.exp(np.log(settled).mean()))
         return draws
 
-    def _learn_from(self, draws: Draws) -> Draws:
+    def _learn_from(self, draws: Draws) -> None:
         self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
-        return self.run(WINDOWS[-1], adapt=True)
+        self.run(WINDOWS[-1], adapt=True)
 
     def warm_up(self) -> Draws:
         """Returns the last window's draws, which are already near the posterior."""

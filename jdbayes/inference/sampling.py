@@ -18,7 +18,7 @@ from jdbayes.posterior.plan import NEGLIGIBLE, Plan
 from jdbayes.posterior.report import Points, columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
-FIRST_DRAWS = 2000
+FIRST_DRAWS = 1600
 MOST_DRAWS = 20_000
 EXTRA_WARM_UPS = 2
 SKELETON_REFINEMENTS = 2
@@ -112,7 +112,7 @@ class _Attempt:
     def converge(self) -> None:
         first, most = self.draws.z.shape[1], MOST_DRAWS // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
-            self._sample(min(made // 2, most - made), self.draws)
+            self._sample(min(made // 3, most - made), self.draws)
         if not self.on_grid and self.draws.z.shape[1] > first:  # its check is as noisy as the draws
             self._check_resolution()
 

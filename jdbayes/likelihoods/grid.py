@@ -19,7 +19,7 @@ from jdbayes.numerics import TINY, Floats, pad_to, round_up
 
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
-LARGEST_MOVES = 384
+LARGEST_MOVES = 256
 UNDERFLOW = -680.0
 
 
@@ -128,11 +128,11 @@ class Table:
     ) -> "Table":
         warped = np.arcsinh((y - x) / (1.5 * step_size(x)))
         order = np.argsort(-np.abs(warped))
-        rows = int(32 * fineness)
-        direct, rest = np.split(order, [LARGEST_MOVES if len(x) > 2048 else len(x)])
+        rows = int(28 * fineness)
+        direct, rest = np.split(order, [LARGEST_MOVES if len(x) > 1024 else len(x)])
         parts = [(x[direct], y[direct], np.ones(len(direct)))]
         if len(rest):
-            spacing = 0.11 / fineness
+            spacing = 0.16 / fineness
             low = warped[rest].min() - POINTS / 2 * spacing
             position = (warped[rest] - low) / spacing
             columns = int(position.max()) + POINTS

@@ -24,22 +24,23 @@ class Local(NamedTuple):
 
     state: Array
     drift: Array
-    drift_slope: Array
     sigma: Array
-    sigma_slope: Array
     rate: Array
+    drift_slope: Array
+    sigma_slope: Array
+    rate_slope: Array
 
     def take(self, index: Any) -> "Local":
         return Local(*(field[index] for field in self))
 
 
 def local(dynamics: Dynamics, states: Array) -> Local:
-    def twice(state: Array) -> tuple[tuple[Array, Array], tuple[Array, Array]]:
-        values = dynamics.drift_at(state), dynamics.sigma_at(state)
+    def twice(state: Array) -> tuple[tuple[Array, ...], tuple[Array, ...]]:
+        values = dynamics.drift_at(state), dynamics.sigma_at(state), dynamics.rate_at(state)
         return values, values
 
-    (drift_slope, sigma_slope), (drift, sigma) = jax.vmap(jax.jacfwd(twice, has_aux=True))(states)
-    return Local(states, drift, drift_slope, sigma, sigma_slope, jax.vmap(dynamics.rate_at)(states))
+    slopes, values = jax.vmap(jax.jacfwd(twice, has_aux=True))(states)
+    return Local(states, *values, *slopes)
 
 
 def _volume_change(contraction: Array) -> Array:
@@ -89,13 +90,19 @@ def log_with_jumps(dynamics: Dynamics, start: Local, end: Local, h: Array) -> Ar
     """
     count = (h * (start.rate + end.rate) / 2)[:, None]
     none_else = jnp.exp(-count)
+    # A path that is about to jump has more likely strayed toward a higher rate.
+    climb = start.rate_slope / (start.rate + 1e-100)[:, None]
+    approach = start.drift + apply(
+        gram(start.sigma),
+        climb / (1 + h[:, None] * (apply(start.sigma.mT, climb) ** 2).sum(1, keepdims=True)),
+    )
 
     def at_time(time: float, chance: Array | float) -> NormalMixture:
         """What remains of the move for jumps at this time to explain, and the noise in that."""
         before, after = time * h[:, None], (1 - time) * h[:, None]
         return NormalMixture(
             chance * h * start.rate * _volume_change(after[..., None] * end.drift_slope),
-            end.state - start.state - before * start.drift - after * end.drift,
+            end.state - start.state - before * approach - after * end.drift,
             before[..., None] * gram(start.sigma) + after[..., None] * gram(end.sigma),
         )
 

@@ -103,9 +103,14 @@ def _traced(run: Callable[[], Dynamics], value_of: Callable) -> tuple[Dynamics, 
     def latent_value(site: dict[str, Any]) -> Array | None:
         return value_of(site) if site["type"] == "sample" and site["value"] is None else None
 
-    with _HANDLER_LOCK, handlers.block(), handlers.trace() as trace:
-        with handlers.substitute(substitute_fn=latent_value):
-            return run(), trace
+    with (
+        _HANDLER_LOCK,
+        numpyro.validation_enabled(False),  # it cannot raise under jit, and only adds operations
+        handlers.block(),
+        handlers.trace() as trace,
+        handlers.substitute(substitute_fn=latent_value),
+    ):
+        return run(), trace
 
 
 def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tuple[Array, Array]:

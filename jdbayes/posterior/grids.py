@@ -64,11 +64,15 @@ class Grids:
                 "as a MixtureSameFamily of normals, or leave it to be learned."
             )
         squarings = 2 + 2 * longer
-        return self._matrix(axis, size, squarings + int(nodes_needed(axis, squarings + 1) <= size))
+        return self._matrix(
+            axis,
+            size,
+            squarings + int(nodes_needed(axis, squarings + 1) <= (size if longer else 1.15 * size)),
+        )
 
     def finer(self, grid: Grid, theta: Floats) -> Grid | None:
         """A matrix for the fitted sigma with more sub-steps, unless that would be too slow."""
-        axis = self._fitted_axis(theta, 4)
+        axis = self._fitted_axis(theta, 6)
         squarings, least = (
             (grid.squarings + 1, len(grid.nodes) + 1) if isinstance(grid, Matrix) else (2, 0)
         )
@@ -80,7 +84,7 @@ class Grids:
 
         Where no matrix is affordable, it is a finer table, which checks interpolation alone.
         """
-        axis = self._fitted_axis(theta, 6)
+        axis = self._fitted_axis(theta, 9)
         least = grid.squarings + 1 if isinstance(grid, Matrix) else 2
         fewest_nodes = 1.5 * len(grid.nodes) if isinstance(grid, Matrix) else 0
         for squarings in range(((least + 1) | 1) + 2 * extra, least - 1, -1):

@@ -27,6 +27,11 @@ class Laplace(NamedTuple):
     mode: Floats
     root: Floats
 
+    def theta_spread(self) -> Floats:
+        """Rows whose outer products add up to the covariance of theta."""
+        nudged = self.target.theta(self.mode + 1e-3 * self.root.T)
+        return 1e3 * (nudged - self.target.theta(self.mode))
+
     def draws(self, count: int, rng: np.random.Generator, dispersion: float = 1.0) -> Floats:
         """Draws of z, pulled in from the steep walls that a normal knows nothing of."""
         offsets = dispersion * rng.standard_normal((count, len(self.mode))) @ self.root.T

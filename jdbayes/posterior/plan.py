@@ -55,9 +55,6 @@ class Plan:
     def has_closed_form(self) -> bool:
         return Grids(self.transitions, self.space).has_closed_form(self.space.whitening.flat_loc)
 
-    def with_target(self, target: Target) -> "Plan":
-        return replace(self, laplace=self.laplace._replace(target=target))
-
     def shift(self, z: Floats, quantities: Floats, on_grid: bool) -> Shift:
         """How far the reference would move the quantities' means, for draws (chain, draw, column).
 
@@ -84,13 +81,21 @@ class Plan:
                 break
         return Shift(*np.nan_to_num([sizes.max(), (sizes - 2 * noise).max()], nan=np.inf))
 
+    def error(self, theta: Floats) -> float:
+        """The sd, over draws, of the error in the log likelihood. No mean shifts by more sds."""
+        return float(errors(self.target, self.reference, theta)[0].std())
+
+    def tilted(self, theta: Floats) -> "Plan":
+        spread = self.laplace.theta_spread()
+        target = tilted(self.target, self.reference, theta, spread, len(self.transitions))
+        return replace(self, laplace=self.laplace._replace(target=target))
+
     def retilted(self, theta: Floats) -> "Plan":
-        """The same grid, with its tilt refitted to posterior draws if it left much error."""
-        if errors(self.target, self.reference, thinned(theta, TILT_DRAWS))[0].std() < NEGLIGIBLE:
+        """With the tilt refitted to some posterior draws, if that does better on others."""
+        draws = thinned(theta, 6 * TILT_DRAWS)
+        if self.error(draws[1::6]) < NEGLIGIBLE:
             return self
-        draws = np.concatenate(theta)
-        spread = (draws - draws.mean(0)) / np.sqrt(len(draws))
-        return self.with_target(tilted(self.target, self.reference, thinned(theta, 32), spread))
+        return min(self, self.tilted(draws[::2]), key=lambda plan: plan.error(draws[1::2]))
 
     def finer(self) -> "Plan | None":
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
@@ -117,30 +122,28 @@ class Plan:
         return Target(self.space, likelihood, Tilt.zero(self.space))
 
 
-def _corrected(transitions: Transitions, laplace: Laplace) -> Plan:
-    """Tilt the grid toward a reference whose own error is negligible."""
-    target, rng = laplace.target, np.random.default_rng(0)
+def _reference(transitions: Transitions, laplace: Laplace) -> Target:
+    """A likelihood so much finer than the working grid that its own error is negligible."""
+    target, spread = laplace.target, laplace.theta_spread()
     grids, mode = Grids(transitions, target.space), target.theta(laplace.mode)
-    theta = target.theta(laplace.draws(TILT_DRAWS, rng))
-    spread = 1e3 * (target.theta(laplace.mode + 1e-3 * laplace.root.T) - mode)
     for extra in range(3):
-        reference = replace(target, likelihood=grids.reference(target.likelihood, mode, extra))
-        values, slopes = errors(target, reference, theta)
-        if not np.isfinite(values).all():  # a move too far out for any matrix
-            reference = replace(target, likelihood=grids.table(fineness=2.0))
-            values, slopes = errors(target, reference, theta)
-        size = np.linalg.norm(spread @ slopes.mean(0))
-        if not isinstance(reference.likelihood, Matrix):
+        grid = grids.reference(target.likelihood, mode, extra)
+        value, slope = errors(target, replace(target, likelihood=grid), mode[None])
+        if not np.isfinite(value).all():  # a move too far out for any matrix
+            grid = grids.table(fineness=2.0)
+        if not isinstance(grid, Matrix):
             break
-        halvings = reference.likelihood.squarings - getattr(target.likelihood, "squarings", 0)
-        if size / 4**halvings < NEGLIGIBLE / 3:
+        halvings = grid.squarings - getattr(target.likelihood, "squarings", 0)
+        if np.linalg.norm(spread @ slope[0]) / 4**halvings < NEGLIGIBLE / 3:
             break
-    plan = Plan(transitions, laplace, reference).with_target(
-        tilted(target, reference, theta, spread)
-    )
-    remaining = errors(plan.target, reference, theta)[0].std()
+    return replace(target, likelihood=grid)
+
+
+def _corrected(transitions: Transitions, laplace: Laplace) -> Plan:
+    theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
+    plan = Plan(transitions, laplace, _reference(transitions, laplace)).tilted(theta)
     # Laplace draws stray, so only a gross error is acted on before sampling.
-    return plan if remaining < 12 * NEGLIGIBLE else plan.finer() or plan
+    return plan if plan.error(theta) < 12 * NEGLIGIBLE else plan.finer() or plan
 
 
 def _needs_more_levels(laplace: Laplace, start: Target) -> bool:

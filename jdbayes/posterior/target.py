@@ -1,6 +1,7 @@
 """The posterior density in whitened coordinates."""
 
 from dataclasses import dataclass
+from functools import cached_property
 from typing import Any, NamedTuple
 
 import jax
@@ -93,22 +94,27 @@ class Target:
         theta, log_prior = self.space.unwhiten(z)
         return -log_prior - self.log_likelihood(theta, self.space.dynamics(theta))
 
+    @cached_property
+    def _on_device(self) -> "Target":
+        """Copied once: a call with NumPy leaves spends longer copying them than computing."""
+        return jax.device_put(self)
+
     def likelihood_slope(self, theta: Floats) -> tuple[float, Floats]:
         """The log likelihood and its gradient in theta."""
-        value, slope = _likelihood_slope(self, theta)
+        value, slope = _likelihood_slope(self._on_device, theta)
         return float(value), np.asarray(slope)
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """The potential and its gradient, from two pieces that each compile once for many uses."""
         value, slope = self.likelihood_slope(self.theta(z))
-        _, log_prior, gradient = _prior_slope(self.space, z, slope)
+        _, log_prior, gradient = _prior_slope(self._on_device.space, z, slope)
         total = float(log_prior) + value
         return -total if np.isfinite(total) else np.inf, -np.asarray(gradient)
 
     def theta(self, z: Floats) -> Floats:
         if z.ndim > 1:
             return np.array([self.theta(row) for row in z])
-        return np.asarray(_prior_slope(self.space, z, z)[0])
+        return np.asarray(_prior_slope(self._on_device.space, z, z)[0])
 
 
 @compiled

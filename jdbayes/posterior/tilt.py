@@ -7,7 +7,8 @@ import numpy as np
 from jdbayes.numerics import Floats, on_all_cores
 from jdbayes.posterior.target import Target, Tilt
 
-RIDGE = 1e-4
+# How wrong a working grid may be about the density of jumps of some size.
+RELATIVE_ERROR = 0.01
 
 
 def errors(target: Target, reference: Target, theta: Floats) -> tuple[Floats, Floats]:
@@ -22,21 +23,20 @@ def errors(target: Target, reference: Target, theta: Floats) -> tuple[Floats, Fl
     return both[:, 0], both[:, 1:]
 
 
-def tilted(target: Target, reference: Target, theta: Floats, spread: Floats) -> Target:
+def tilted(target: Target, reference: Target, theta: Floats, spread: Floats, count: int) -> Target:
     """The target with the tilt whose gradients best match those of its error at the draws `theta`.
 
-    Gradients are compared along the rows of `spread`, which is a root of the posterior covariance.
+    Gradients are compared along the rows of `spread`, a root of the posterior covariance. `count`
+    is the number of transitions.
     """
-    zero = reference.tilt
+    zero, whitening = reference.tilt, target.space.whitening
     plain = replace(target, tilt=zero)
     values, slopes = errors(plain, reference, theta)
-    nudged = [
-        replace(target, tilt=zero._replace(jump_slope=unit))
-        for unit in np.eye(len(zero.jump_slope))
-    ]
+    units = np.eye(len(zero.jump_slope))
+    nudged = [replace(target, tilt=zero._replace(jump_slope=unit)) for unit in units]
     # The kernels' sites act through the Levy density alone. A slope in a log mass would also push
     # a kernel that the data do not want ever further down, where the true error is flat.
-    linear = np.eye(len(zero.slope))[~target.space.whitening.mask("kernels")]
+    linear = np.eye(len(zero.slope))[~whitening.mask("kernels") & ~whitening.mask("hyper")]
 
     def features(draw: Floats) -> Floats:
         """A row for each feature: its value, then its gradient."""
@@ -45,15 +45,17 @@ def tilted(target: Target, reference: Target, theta: Floats, spread: Floats) -> 
         return np.vstack([np.column_stack([linear @ draw, linear]), *jumps])
 
     by_draw = np.array(on_all_cores(features, theta))
-    design = np.hstack(list(by_draw[..., 1:] @ spread.T))
+    design, wanted = np.hstack(list(by_draw[..., 1:] @ spread.T)), (slopes @ spread.T).ravel()
     normal = design @ design.T
-    normal += np.diag(RIDGE * np.diag(normal) + 1e-30)
-    weights = np.linalg.solve(normal, design @ (slopes @ spread.T).ravel())
+    # Without a prior, a bump where the draws have almost no jumps would get a huge weight.
+    doubt = (wanted @ wanted) / (RELATIVE_ERROR * count) ** 2 / len(spread)
+    normal += np.diag(
+        1e-6 * np.diag(normal) + np.r_[np.zeros(len(linear)), np.full(len(units), doubt)] + 1e-100
+    )
+    weights = np.linalg.solve(normal, design @ wanted)
     fitted = by_draw[..., 0] @ weights
     if not np.std(values - fitted) < np.std(values):
         return plain
     by_theta, by_jumps = np.split(weights, [len(linear)])
-    limit = 10 * max(fitted.std(), np.linalg.norm(spread @ slopes.mean(0)))
-    return replace(
-        target, tilt=Tilt(by_theta @ linear, by_jumps, float(fitted.mean()), float(limit))
-    )
+    tilt = Tilt(by_theta @ linear, by_jumps, float(fitted.mean()), 10 * float(fitted.std()))
+    return replace(target, tilt=tilt)

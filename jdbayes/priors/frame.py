@@ -128,7 +128,7 @@ def measure(
         reach=float(reach),
         change=float(change),
         typical=typical,
-        levels=levels or (5 if len(x) < 50_000 else 6),
+        levels=levels or 5,
         rungs=4 if reach < 12 * hole else 6 if reach < 60 * hole else 8,
     )
     if scale is None:

@@ -10,10 +10,8 @@ import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
-from jax.scipy.special import logsumexp
 
 from jdbayes.dynamics import NormalMixture
-from jdbayes.priors import sites
 from jdbayes.priors.frame import Frame
 
 type Sizes = Callable[[Array, Array], NormalMixture]
@@ -122,20 +120,25 @@ class StickBreakingMixture:
         ladder = math.log(FIRST_RUNG) + spacing * np.repeat(np.arange(rungs), 2)
         start = jnp.full(2 * rungs, LOG_COUNT.loc - math.log(2 * rungs))
         masses = LogMasses(2 * rungs, self.concentration)
-        # Neighbouring kernels can trade mass and place, but each side's total and mean size are
+        # Neighbouring kernels can trade mass and place, but each side's total, mean size and width are
         # well measured. The innermost kernels blend with the diffusion, so count for less in those.
-        visible = -jnp.log1p(jnp.exp(6 * (math.log(1.6) - ladder))).reshape(-1, 2)
+        visible = 1 / (1 + jnp.exp(6 * (math.log(1.6) - ladder))).reshape(-1, 2)
         log_mass = _sample_with_centre(
-            f"{name}_log_masses", masses, start, lambda sides: logsumexp(sides + visible, -2)
+            f"{name}_log_masses",
+            masses,
+            start,
+            lambda sides: jnp.log((jnp.exp(sides) * visible).sum(-2)),
         )
-        weight = jax.nn.softmax(log_mass.reshape(-1, 2) + visible, 0)
-        position = _sample_with_centre(
-            f"{name}_atoms",
-            dist.Normal(ladder, 0.4 * spacing).to_event(1),
-            ladder,
-            lambda sides: (weight * sides).sum(-2),
-        )
-        width = sites.normal(f"{name}_widths", np.zeros(2 * rungs), 1.0, "kernels")
+        mass = jnp.exp(log_mass)
+        seen = mass.reshape(-1, 2) * visible
+        weight = seen / seen.sum(0)
+
+        def weighted(label: str, loc: Array, scale: Array | float) -> Array:
+            law = dist.Normal(loc, scale).to_event(1)
+            return _sample_with_centre(label, law, loc, lambda sides: (weight * sides).sum(-2))
+
+        position = weighted(f"{name}_atoms", ladder, 0.4 * spacing)
+        width = weighted(f"{name}_widths", jnp.zeros(2 * rungs), 1.0)
         atom, share = jnp.exp(position), WIDEST * jax.nn.sigmoid(width)
 
         def sizes(x: Array, scale: Array) -> NormalMixture:
@@ -143,6 +146,6 @@ class StickBreakingMixture:
             square = _at_least(edge**2, (atom * (scale * frame.edge)) ** 2)
             variance, size = _at_least((NARROWEST * edge) ** 2, share**2 * square), jnp.sqrt(square)
             mean = np.tile([1.0, -1.0], rungs) * size
-            return NormalMixture(jax.nn.softmax(log_mass), mean[:, None], variance[:, None, None])
+            return NormalMixture(mass / mass.sum(), mean[:, None], variance[:, None, None])
 
-        return logsumexp(log_mass), sizes
+        return jnp.log(mass.sum()), sizes

@@ -1,0 +1,43 @@
+"""Skeleton against grid: differences of posterior means, in posterior sds."""
+
+import argparse
+import time
+
+import arviz as az
+import numpy as np
+
+import jdbayes as jd
+from benchmarks.cases import CASES
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("series", choices=["henry_hub", *CASES])
+parser.add_argument("--n", type=int, default=5000)
+options = parser.parse_args()
+if options.series == "henry_hub":
+    data, dt = [np.log(jd.datasets.henry_hub())], None
+else:
+    data, dt = CASES[options.series].simulate(options.n, seed=2000), CASES[options.series].dt
+states = np.nanquantile(
+    np.concatenate(data), [0.001, 0.005, 0.02, 0.1, 0.3, 0.5, 0.7, 0.9, 0.98, 0.995, 0.999]
+)
+
+results = []
+for likelihood in ("grid", "skeleton"):
+    began = time.perf_counter()
+    fit = jd.fit(data, dt=dt, likelihood=likelihood, progress=False)
+    print(f"{time.perf_counter() - began:.0f} s", *fit.summary().attrs["notes"][-3:], flush=True)
+    sizes = fit.edge * np.array([1, 1.5, 2, 3])
+    results.append(
+        [fit.drift(states), fit.sigma(states), fit.jump_rate(states), fit.jump_rate(above=sizes)]
+    )
+
+np.set_printoptions(precision=2, suppress=True, linewidth=120)
+print("states", states)
+for grid, skeleton in zip(*results, strict=True):
+    sd = grid.std(("chain", "draw")).values
+    gap = (skeleton.values.mean((0, 1)) - grid.values.mean((0, 1))) / sd
+    error = (
+        np.hypot(*(az.mcse(draws.to_dataset())[draws.name].values for draws in (grid, skeleton)))
+        / sd
+    )
+    print(f"{grid.name} by {grid.dims[-1]}: {gap}, Monte Carlo error up to {error.max():.2f}")

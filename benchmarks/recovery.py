@@ -1,0 +1,56 @@
+"""Does the default fit recover known truths at n = 5,000? Each row averages over seeds."""
+
+import argparse
+import time
+
+import numpy as np
+import pandas as pd
+
+import jdbayes as jd
+from benchmarks.cases import CASES, pairs
+
+
+def covered(draws, truth):
+    low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
+    return np.mean((low <= truth) & (truth <= high))
+
+
+def study(case, seed):
+    paths = case.simulate(5000, seed)
+    began = time.perf_counter()
+    fit = jd.fit(paths, dt=case.dt, seed=seed, progress=False)
+    seconds, x = time.perf_counter() - began, pairs(paths)[0]
+    states, large = np.quantile(x, np.linspace(0.02, 0.98, 48)), 1.5 * fit.edge
+    sigma, rates = fit.sigma(states), fit.jump_rate(states, above=large)
+    true_sigma, true_rates = (
+        case.at("sigma", states),
+        case.at("rate", states) * case.share_above(large),
+    )
+    row = {
+        "converged": fit.diagnostics.converged,
+        "drift in band": covered(fit.drift(states), case.at("drift", states)),
+        "sigma in band": covered(sigma, true_sigma),
+        "sigma error": np.abs(sigma.mean(("chain", "draw")).values / true_sigma - 1).mean(),
+    }
+    if true_rates.any():
+        overall = case.at("rate", x).mean() * case.share_above(large)
+        row["rate in band"] = covered(rates, true_rates)
+        row["rate error"] = abs(float(fit.jump_rate(above=large).mean()) / overall - 1)
+        row["rate(x) error"] = (
+            np.abs(rates.mean(("chain", "draw")).values - true_rates).mean() / overall
+        )
+    else:
+        row["jump probability"] = float(fit.jump_probability().mean())
+    return row | {"seconds": seconds}
+
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("cases", nargs="*", default=list(CASES))
+parser.add_argument("--seeds", type=int, default=20)
+parser.add_argument("--first-seed", type=int, default=1000)
+options = parser.parse_args()
+for name in options.cases:
+    seeds = range(options.first_seed, options.first_seed + options.seeds)
+    rows = pd.DataFrame([study(CASES[name], seed) for seed in seeds]).astype(float)
+    figures = [f"{column} {rows[column].mean():.3f} ± {rows[column].sem():.3f}" for column in rows]
+    print(f"{name}: {', '.join(figures)}, slowest {rows.seconds.max():.0f}", flush=True)

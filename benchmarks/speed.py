@@ -1,0 +1,57 @@
+"""Whole `jd.fit` calls against the baseline, side by side in one new process."""
+
+import argparse
+import resource
+import time
+
+import jax
+import numpy as np
+from numpyro.diagnostics import effective_sample_size
+
+import jdbayes as jd
+from benchmarks import baseline
+from benchmarks.cases import CASES, pairs
+from jdbayes.numerics import cores
+
+parser = argparse.ArgumentParser(description=__doc__)
+parser.add_argument("case", nargs="?", default="double_well", choices=CASES)
+parser.add_argument("--long", action="store_true", help="fit 1,000,000 points instead")
+options = parser.parse_args()
+case, compilations = CASES[options.case], []
+jax.monitoring.register_event_duration_secs_listener(
+    lambda event, *_, **__: compilations.append(event.endswith("backend_compile_duration"))
+)
+
+
+def timed_fit(label, paths):
+    compilations.clear()
+    began = time.perf_counter()
+    fit = jd.fit(paths, dt=case.dt, progress=False)
+    seconds, compiled = time.perf_counter() - began, sum(compilations)
+    x, y = pairs(paths)
+    states, large = baseline.monitored(x, y)
+    kept = np.dstack([fit.drift(states), fit.sigma(states[4]), fit.jump_rate(above=large)])
+    rate = case.at("rate", x).mean() * case.share_above(large)
+    truth = np.r_[case.at("drift", states), case.at("sigma", states[4]), rate]
+    speed = effective_sample_size(kept).min() / seconds / cores()
+    print(f"{label}: {seconds:.1f} s, {compiled} compilations, {speed:.0f} ESS per second and core")
+    print("  ", *fit.summary().attrs["notes"][-3:])
+    print("   error in sds:", ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1), flush=True)
+    return seconds, speed, truth
+
+
+if options.long:
+    timed_fit("first call, n = 1,000,000", case.simulate(1_000_000, seed=3000))
+    print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+else:
+    first = timed_fit("first call", case.simulate(5000, seed=3001))[0]
+    paths = case.simulate(5000, seed=3002)
+    _, speed, truth = timed_fit("second call", paths)
+    for draws in (500, 1000, 2000):
+        seconds, kept = baseline.run(*pairs(paths), case.dt, draws)
+        if (ess := effective_sample_size(kept).min()) >= 100:
+            break
+    print(f"baseline, {draws} draws: {seconds:.0f} s, {ess / seconds:.2f} ESS per second and core")
+    print("   error in sds:", ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1))
+    print(f"second call: {speed * seconds / ess:.0f} times the baseline's ESS per second and core")
+    print(f"first call: {first / seconds:.2f} of the baseline's time")

@@ -1,0 +1,104 @@
+"""Every route to a posterior, against one computed by quadrature from an exact likelihood."""
+
+import arviz as az
+import jax
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from numpyro.infer import MCMC, NUTS, Predictive
+from scipy import special, stats
+
+import jdbayes as jd
+
+DT, JUMP = 0.5, (1.8, 0.4)
+MODEL = jd.models.jump_diffusion(
+    drift=lambda x: -x,
+    sigma=dist.LogNormal(0.0, 1.0),
+    rate=dist.Gamma(2.0, 2.0),
+    sizes=dist.Normal(*JUMP),
+)
+
+
+@pytest.fixture(scope="module")
+def path():
+    return jd.Process(lambda x: -x, 0.6, 0.3, dist.Normal(*JUMP)).simulate(150, DT, seed=2)
+
+
+@pytest.fixture(scope="module")
+def exact(path):
+    """Posterior mean and sd of sigma and rate, by inverting the characteristic function."""
+    sigma, rate = np.meshgrid(np.linspace(0.4, 0.9, 60), np.linspace(0.03, 0.9, 60))
+    omega, (node, weight) = (np.arange(400) + 0.5) / 10, special.roots_sh_legendre(32)
+    u = omega[:, None] * np.exp(-DT * node)
+    jumps = DT * (np.exp(1j * JUMP[0] * u - (JUMP[1] * u) ** 2 / 2) - 1) @ weight
+    transform = np.exp(
+        rate[..., None] * jumps + (sigma[..., None] * omega) ** 2 * np.expm1(-2 * DT) / 4
+    )
+    density = (transform @ np.exp(-1j * np.outer(omega, path[1:] - np.exp(-DT) * path[:-1]))).real
+    log_prior = stats.lognorm.logpdf(sigma, 1) + stats.gamma.logpdf(rate, 2, scale=0.5)
+    mass = special.softmax(np.log(np.maximum(density, 1e-14)).sum(-1) + log_prior)
+    grids = {"sigma_value": sigma, "jump_rate_value": rate}
+    means = {name: (mass * grid).sum() for name, grid in grids.items()}
+    return {
+        n: (means[n], np.sqrt((mass * (grid - means[n]) ** 2).sum())) for n, grid in grids.items()
+    }
+
+
+def assert_matches(fit, exact):
+    for name, (mean, sd) in exact.items():
+        draws = fit.idata.posterior[name].values
+        assert az.ess(draws) > 200
+        assert abs(draws.mean() - mean) < 4 * az.mcse(draws) + 0.1 * sd
+        assert abs(draws.std() - sd) < 4 * az.mcse(draws, method="sd")
+
+
+def run_stock_nuts(bound, draws, **options):
+    with jax.enable_x64(True):
+        mcmc = MCMC(NUTS(bound), num_warmup=200, num_samples=draws, progress_bar=False, **options)
+        mcmc.run(jax.random.key(0))
+    return mcmc
+
+
+@pytest.mark.parametrize("likelihood", ["grid", "skeleton"])
+def test_fit_matches_the_exact_posterior(path, exact, likelihood):
+    fit = jd.fit(path, MODEL, dt=DT, likelihood=likelihood, progress=False)
+    assert fit.diagnostics.converged
+    assert fit.idata.attrs["likelihood"].startswith(likelihood)
+    assert_matches(fit, exact)
+
+
+@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+@pytest.mark.parametrize("likelihood", ["grid", "skeleton"])
+def test_stock_nuts_matches_the_exact_posterior(path, exact, likelihood):
+    bound = MODEL.bind(path, dt=DT, likelihood=likelihood)
+    assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)
+
+
+@pytest.fixture(scope="module")
+def bound_well(well_series):
+    return jd.models.jump_diffusion().bind(well_series)
+
+
+@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+def test_stock_nuts_agrees_with_fit_on_the_default_model(bound_well, well_fit):
+    stock = jd.from_numpyro(bound_well, run_stock_nuts(bound_well, 600)).summary()
+    tuned = well_fit.summary()
+    error = np.sqrt(stock.sd**2 / stock.ess + tuned.sd**2 / tuned.ess)
+    assert stock.ess.min() > 50
+    assert (np.abs(stock["mean"] - tuned["mean"]) < 4 * error).all()
+
+
+def test_a_bound_model_keeps_its_prior(bound_well, float64):
+    draws = jax.jit(Predictive(bound_well, num_samples=1000))(jax.random.key(0))
+    standard = draws["drift_coefficients"][:, 5] / draws["drift_amplitude"]  # a pivot-level wavelet
+    assert stats.kstest(standard, "norm").pvalue > 1e-3
+    assert stats.kstest(draws["sigma_log_level"] / 0.7, "norm").pvalue > 1e-3
+
+
+def test_a_bound_model_says_what_it_needs(bound_well):
+    with pytest.raises(RuntimeError, match="float64"):
+        bound_well()
+    with pytest.raises(ValueError, match="not been run"):
+        jd.from_numpyro(bound_well, MCMC(NUTS(bound_well), num_warmup=1, num_samples=1))
+    with pytest.raises(ValueError, match="does not sample"):
+        jd.from_numpyro(bound_well, MCMC(NUTS(lambda: None), num_warmup=1, num_samples=1))

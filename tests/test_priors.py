@@ -1,0 +1,116 @@
+import jax
+import jax.numpy as jnp
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from numpy.testing import assert_allclose
+from numpyro import handlers
+from scipy import stats
+from scipy.interpolate import BSpline
+
+import jdbayes as jd
+from jdbayes.observations import read
+from jdbayes.priors.frame import measure
+from jdbayes.priors.jumps import LogMasses, _Recentred
+from jdbayes.priors.spline import spline
+
+pytestmark = pytest.mark.usefixtures("float64")
+WALK = np.random.default_rng(0).standard_t(3, 600).cumsum()
+FRAME = measure(read(WALK, 0.5))
+
+
+def prior_draws(model, question, frame=FRAME, count=200):
+    def one(key):
+        return question(handlers.seed(model.prior, key)(frame))
+
+    return jax.device_get(jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), count)))
+
+
+def total_and_breaks(log_masses):
+    remaining = jnp.cumsum(jnp.exp(log_masses)[::-1])[::-1]
+    return jnp.r_[remaining[0], (jnp.exp(log_masses) / remaining)[:-1]]
+
+
+def test_masses_are_a_total_times_stick_breaking_weights():
+    law, total, piece = LogMasses(5, 2.0), stats.lognorm(2.0, scale=0.03), stats.beta(1, 2.0)
+    draws = law.sample(jax.random.key(0), (2000,))
+    parts = np.array(jax.vmap(total_and_breaks)(draws))
+    for column, expected in zip(parts.T, [total] + 4 * [piece], strict=True):
+        assert stats.kstest(column, expected.cdf).pvalue > 1e-3
+    volume = np.linalg.slogdet(jax.vmap(jax.jacfwd(total_and_breaks))(draws[:20]))[1]
+    exact = total.logpdf(parts[:20, 0]) + piece.logpdf(parts[:20, 1:]).sum(1) + volume
+    assert_allclose(law.log_prob(draws[:20]), exact, rtol=1e-8)
+
+
+def test_recentring_is_a_change_of_variables_that_keeps_volume():
+    base = dist.Normal(jnp.arange(6.0)).to_event(1)
+    law = _Recentred(base, lambda sides: jax.nn.logsumexp(sides, -2))
+    value, original = law.sample(jax.random.key(1)), base.sample(jax.random.key(1))
+    assert_allclose(value - law.shift(value), original, atol=1e-12)
+    assert_allclose(np.linalg.det(jax.jacfwd(lambda v: v - law.shift(v))(value)), 1)
+    assert_allclose(law.log_prob(value), base.log_prob(original))
+
+
+def test_spline_matches_scipy():
+    controls, at = np.random.default_rng(0).normal(size=12), np.linspace(0, 1, 50)
+    assert_allclose(spline(controls, at), BSpline((np.arange(16) - 3) / 9, controls, 3)(at))
+
+
+def test_every_drift_is_continuous_and_turns_inward():
+    width = FRAME.high - FRAME.low
+    x = np.array([FRAME.low - 1e-9, FRAME.low + 1e-9, FRAME.high - 1e-9, FRAME.high + 1e-9])
+    x = np.r_[x, np.array([-2e6, -1e6, 1e6, 2e6]) * width]
+    drift = prior_draws(jd.models.jump_diffusion(), lambda p: jax.vmap(p.drift)(x))
+    assert_allclose(drift[:, [0, 2]], drift[:, [1, 3]], atol=1e-5)
+    assert (drift[:, 4:] * x[4:] < 0).all()
+    slopes = (drift[:, [5, 7]] - drift[:, [4, 6]]) / (1e6 * width)
+    assert_allclose(slopes, slopes[0, 0])
+
+
+def test_jumps_keep_away_from_the_origin():
+    model, state = jd.models.jump_diffusion(edge=3.0), jnp.array([FRAME.centre])
+    frame = measure(read(WALK, 0.5), edge=3.0)
+
+    def question(process):
+        sizes = process.sizes_at(state)
+        return jnp.abs(sizes.mean).min(), 1 - sizes.share_above(0.6)
+
+    nearest, inner_share = prior_draws(model, question, frame)
+    assert nearest.min() >= 3.0
+    assert inner_share.max() < stats.norm.cdf(-0.8 / 0.46)
+
+
+def test_parts_can_be_known_or_absent():
+    model = jd.models.jump_diffusion(drift=None, sigma=jnp.cosh, rate=0.7, sizes=dist.Normal(2, 1))
+
+    def question(p):
+        x = jnp.ones(1)
+        return p.drift_at(x)[0], p.sigma_at(x)[0, 0], p.rate_at(x), p.sizes_at(x).share_above(0.0)
+
+    assert_allclose(np.ravel(prior_draws(model, question, count=1)), [0, np.cosh(1), 0.7, 1])
+    for nothing in ({"rate": None}, {"rate": 0}, {"sizes": None}):
+        assert not prior_draws(jd.models.jump_diffusion(**nothing), lambda p: p.has_jumps, count=1)
+
+
+def test_a_fixed_scale_and_domain_ignore_the_data():
+    one, other = (measure(read(x), scale=0.5, domain=(-9, 9)) for x in (WALK, np.sin(WALK[:99])))
+    jax.tree.map(assert_allclose, one, other)
+
+
+@pytest.mark.parametrize(
+    "options",
+    [
+        {"sigma": None},
+        {"sigma": -1},
+        {"sigma": dist.Normal()},
+        {"rate": "wavelet"},
+        {"drift": jd.priors.WaveletFactor()},
+        {"sizes": 2.0},
+        {"edge": 0},
+        {"domain": (1, 0)},
+        {"levels": 30},
+    ],
+)
+def test_bad_parts_are_refused(options):
+    with pytest.raises(ValueError, match=f"{next(iter(options))} must"):
+        jd.models.jump_diffusion(**options)
