@@ -36,7 +36,9 @@ def _date_gaps(indexes: list[pd.DatetimeIndex]) -> tuple[list[NDArray], str]:
     if day_gaps.min() > 24 and np.abs(day_gaps - 30.44 * np.concatenate(months)).max() < 6:
         return months, "month"
     if day_gaps.min() < 1:
-        return [np.diff(index.values) / np.timedelta64(1, "D") for index in indexes], "day"
+        return [
+            np.diff((index - index[0]).to_numpy()) / np.timedelta64(1, "D") for index in indexes
+        ], "day"
     if np.median(day_gaps) == 1 and day_gaps.max() > 2 and all(np.is_busday(d).all() for d in days):
         gaps = [np.busday_count(day[:-1], day[1:]) for day in days]
         return [np.where(gap <= LONGEST_CLOSURE, 1, gap) for gap in gaps], "trading day"

@@ -153,5 +153,5 @@ def test_chains_that_differ_only_in_spread_are_not_converged():
     draws = np.random.default_rng(0).normal(size=(4, 1000, 1))
     assert Diagnostics.of(draws, np.zeros((4, 1000))).converged
     draws[0] *= 3
-    assert rhat_and_ess(draws)[0] == pytest.approx(az.rhat(draws[..., 0]))
+    assert rhat_and_ess(draws)[0].item() == pytest.approx(az.rhat(draws[..., 0]))
     assert not Diagnostics.of(draws, np.zeros((4, 1000))).converged

@@ -94,7 +94,7 @@ def averaged_weights(process, x, y, dt, substeps, count):
 )
 def test_skeleton_weights_average_to_the_density(name, x, y):
     case, x, y = CASES[name], np.array(x), np.array(y)
-    estimate, error = averaged_weights(case.process(), x[:, None], y[:, None], case.dt, 12, 3000)
+    estimate, error = averaged_weights(case.process(), x[:, None], y[:, None], case.dt, 12, 30_000)
     assert error.max() < 0.06
     assert (np.abs(estimate - case.logpdf(x, y)) < 4 * error + 0.02).all()
 

@@ -11,7 +11,7 @@ from scipy.interpolate import BSpline
 import jdbayes as jd
 from jdbayes.observations import read
 from jdbayes.priors.frame import measure
-from jdbayes.priors.jumps import LogMasses, _Recentred
+from jdbayes.priors.kernels import LogMasses, Shapes
 from jdbayes.priors.spline import spline
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -26,29 +26,36 @@ def prior_draws(model, question, frame=FRAME, count=200):
     return jax.device_get(jax.jit(jax.vmap(one))(jax.random.split(jax.random.key(0), count)))
 
 
-def total_and_breaks(log_masses):
-    remaining = jnp.cumsum(jnp.exp(log_masses)[::-1])[::-1]
-    return jnp.r_[remaining[0], (jnp.exp(log_masses) / remaining)[:-1]]
+def assert_is_the_law_of(law, to_parts, marginals):
+    """Its draws map to independent `marginals`, and its density is theirs times the Jacobian."""
+    draws = jax.jit(lambda: law.sample(jax.random.key(0), (2000,)))()
+    parts = np.array(jax.jit(jax.vmap(to_parts))(draws))
+    for column, marginal in zip(parts.T, marginals, strict=True):
+        assert stats.kstest(column, marginal.cdf).pvalue > 1e-3 / len(marginals)
+    jacobian = jax.jit(jax.vmap(jax.jacfwd(to_parts)))(draws[:20]).reshape(20, len(marginals), -1)
+    exact = sum(m.logpdf(column) for column, m in zip(parts[:20].T, marginals, strict=True))
+    assert_allclose(
+        jax.jit(lambda v: law.log_prob(v))(draws[:20]), exact + np.linalg.slogdet(jacobian)[1]
+    )
 
 
 def test_masses_are_a_total_times_stick_breaking_weights():
-    law, total, piece = LogMasses(5, 2.0), stats.lognorm(2.0, scale=0.03), stats.beta(1, 2.0)
-    draws = law.sample(jax.random.key(0), (2000,))
-    parts = np.array(jax.vmap(total_and_breaks)(draws))
-    for column, expected in zip(parts.T, [total] + 4 * [piece], strict=True):
-        assert stats.kstest(column, expected.cdf).pvalue > 1e-3
-    volume = np.linalg.slogdet(jax.vmap(jax.jacfwd(total_and_breaks))(draws[:20]))[1]
-    exact = total.logpdf(parts[:20, 0]) + piece.logpdf(parts[:20, 1:]).sum(1) + volume
-    assert_allclose(law.log_prob(draws[:20]), exact, rtol=1e-8)
+    law = LogMasses(2.0, np.array([[0.2, 0.2], [0.9, 0.9], [1.0, 1.0]]))
+
+    def total_and_breaks(value):
+        masses = jnp.exp(law.natural(value)[0].ravel())
+        remaining = jnp.cumsum(masses[::-1])[::-1]
+        return jnp.r_[remaining[0], (masses / remaining)[:-1]]
+
+    marginals = [stats.lognorm(2.0, scale=0.03)] + 5 * [stats.beta(1, 2.0)]
+    assert_is_the_law_of(law, total_and_breaks, marginals)
 
 
-def test_recentring_is_a_change_of_variables_that_keeps_volume():
-    base = dist.Normal(jnp.arange(6.0)).to_event(1)
-    law = _Recentred(base, lambda sides: jax.nn.logsumexp(sides, -2))
-    value, original = law.sample(jax.random.key(1)), base.sample(jax.random.key(1))
-    assert_allclose(value - law.shift(value), original, atol=1e-12)
-    assert_allclose(np.linalg.det(jax.jacfwd(lambda v: v - law.shift(v))(value)), 1)
-    assert_allclose(law.log_prob(value), base.log_prob(original))
+def test_shapes_are_independent_normals():
+    loc = np.linspace(-2, 1, 12).reshape(2, 3, 2)
+    law = Shapes(loc, 0.4, np.array([[0.7, 0.1], [0.2, 0.3], [0.1, 0.6]]))
+    marginals = [stats.norm(mean, 0.4) for mean in loc.ravel()]
+    assert_is_the_law_of(law, lambda value: law.natural(value)[0].ravel(), marginals)
 
 
 def test_spline_matches_scipy():

@@ -68,15 +68,12 @@ class Diagnostics:
         return self.max_rhat <= MAX_RHAT and self.min_ess >= MIN_ESS
 
     @property
-    def often_divergent(self) -> bool:
-        return self.divergences > MAX_DIVERGENT_SHARE * self.draws
-
-    @property
     def problems(self) -> list[str]:
         checks = {
             f"R-hat is above {MAX_RHAT}": not self.max_rhat <= MAX_RHAT,
             f"ESS is below {MIN_ESS}": not self.min_ess >= MIN_ESS,
-            f"over {MAX_DIVERGENT_SHARE:.0%} of draws diverged": self.often_divergent,
+            f"over {MAX_DIVERGENT_SHARE:.0%} of draws diverged": self.divergences
+            > MAX_DIVERGENT_SHARE * self.draws,
             f"{self.stuck_intervals} imputed intervals are stuck": self.stuck_intervals > 0,
             "the likelihood is too coarse": self.shift.at_least > 2 * NEGLIGIBLE,
         }

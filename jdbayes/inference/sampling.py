@@ -9,7 +9,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jdbayes.inference.chains import WINDOWS, Chains, Draws, compile_for
-from jdbayes.inference.diagnostics import Diagnostics, check_alive
+from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, Diagnostics, check_alive
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.models.base import Likelihood, Model
 from jdbayes.numerics import Floats
@@ -86,23 +86,23 @@ class _Attempt:
         self.bar.set_description(phase)
 
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
+        """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
         self._expect("sampling", draws)
         new = self.chains.run(draws)
         self.draws = kept.followed_by(new) if kept else new
-        self.run = Run.of(
-            self.plan, self.target, self.draws.z, self.draws.theta, self.draws.named_stats()
-        )
-
-    def begin(self, draws: int) -> None:
-        """The first draws, made afresh after more warm-up if they show that it was too short."""
-        self._sample(draws)
-        for _ in range(EXTRA_WARM_UPS):
-            verdict, accepted = self.run.diagnostics, self.run.stats["acceptance_rate"].mean(1)
-            if not verdict.often_divergent and accepted.min() > 0.5:
-                break
+        stats = self.draws.named_stats()
+        self.run = Run.of(self.plan, self.target, self.draws.z, self.draws.theta, stats)
+        struggling = stats["acceptance_rate"].mean(1).min() < 0.6
+        divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
+        if (struggling or divergent) and self.warm_ups_left:
+            self.warm_ups_left -= 1
             self._expect("warming up", sum(WINDOWS[-2:]))
             self.chains.warm_up_again(self.draws)
-            self._sample(draws)
+            self._sample(self.first_draws)
+
+    def begin(self, draws: int) -> None:
+        self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
+        self._sample(draws)
         self._check_resolution()
 
     def _check_resolution(self) -> None:
@@ -110,10 +110,10 @@ class _Attempt:
         self.shift = self.plan.shift(self.draws.z, columns(self.run.report), self.on_grid)
 
     def converge(self) -> None:
-        first, most = self.draws.z.shape[1], MOST_DRAWS // self.count
+        checked, most = self.draws, MOST_DRAWS // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
             self._sample(min(made // 3, most - made), self.draws)
-        if not self.on_grid and self.draws.z.shape[1] > first:  # its check is as noisy as the draws
+        if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
             self._check_resolution()
 
     @property

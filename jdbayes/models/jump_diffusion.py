@@ -15,7 +15,7 @@ from jdbayes.dynamics import Dynamics, NormalMixture
 from jdbayes.models.base import Model
 from jdbayes.priors import StickBreakingMixture, WaveletDrift, WaveletFactor, sites
 from jdbayes.priors.frame import Frame
-from jdbayes.priors.jumps import LOG_COUNT
+from jdbayes.priors.kernels import LOG_COUNT
 from jdbayes.priors.wavelets import Curve
 
 CONSTANT = "constant"

@@ -56,19 +56,17 @@ class Grids:
         axis = self._pilot_axis(3)
         if closed_form and axis.length > COARSE:
             return self.table()
-        longer = int(len(self.transitions) >= 100_000)
-        size = round_up(nodes_needed(axis, 2 + 2 * longer), 64)
+        # Longer series have narrower posteriors, so they start finer.
+        squarings = 2 + int(np.searchsorted([20_000, 200_000], len(self.transitions)))
+        size = round_up(nodes_needed(axis, squarings), 64)
         if size > MOST_WORKING_NODES:
             raise ValueError(
                 "The series is sampled too finely for a jump law that is not normal. Give sizes "
                 "as a MixtureSameFamily of normals, or leave it to be learned."
             )
-        squarings = 2 + 2 * longer
-        return self._matrix(
-            axis,
-            size,
-            squarings + int(nodes_needed(axis, squarings + 1) <= (size if longer else 1.15 * size)),
-        )
+        # For a short series, more sub-steps are worth a little crowding of the nodes.
+        squarings += squarings == 2 and nodes_needed(axis, 3) <= 1.15 * size
+        return self._matrix(axis, size, squarings)
 
     def finer(self, grid: Grid, theta: Floats) -> Grid | None:
         """A matrix for the fitted sigma with more sub-steps, unless that would be too slow."""

@@ -28,10 +28,9 @@ def posterior(run: Run) -> xr.Dataset:
 def to_datatree(run: Run) -> xr.DataTree:
     data, raw = run.transitions, {}
     for name, at in run.space.whitening.slices().items():
-        values = (
-            run.theta[..., at] if run.space.whitening.loc[name].ndim else run.theta[..., at.start]
-        )
-        raw[name] = ("chain", "draw", f"{name}_index")[: values.ndim], values
+        shape = run.space.whitening.loc[name].shape
+        dims = "chain", "draw", *(f"{name}_{axis}" for axis in range(len(shape)))
+        raw[name] = dims, run.theta[..., at].reshape(run.theta.shape[:2] + shape)
     stats = {name: (("chain", "draw"), values) for name, values in run.stats.items()}
     times = {"time": data.end_times.rename("time")}
     groups = {

@@ -33,8 +33,8 @@ def _notes(run: Run) -> list[str]:
     resolution = [run.likelihood]
     if "drift_coefficients" in sizes:
         resolution.append(f"{frame.levels} wavelet levels")
-    if "jump_atoms" in sizes:
-        resolution.append(f"{sizes['jump_atoms']} sticks")
+    if "jump_masses" in sizes:
+        resolution.append(f"{sizes['jump_masses']} sticks")
         follows = ", scaled by the local noise" if frame.edge_follows_pilot else ""
         notes.append(
             f"Jumps: moves under about {frame.edge:.3g}{follows}, count as drift and sigma."
