@@ -14,6 +14,8 @@ from numpy.typing import NDArray
 
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
+# An array in a pytree: NumPy's on the host, and JAX's inside compiled code.
+type Leaf = Any
 
 TINY = 1e-300
 

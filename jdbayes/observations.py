@@ -11,6 +11,7 @@ from jdbayes.clock import Clock, read_clock
 from jdbayes.numerics import Floats
 
 FEWEST_TRANSITIONS = 20
+MOST_STILL = 1 / 3
 
 
 @dataclass(frozen=True)
@@ -148,6 +149,11 @@ def read_for_fitting(data: Any, dt: float | None, times: Any) -> Transitions:
     change = transitions.y - transitions.x
     if not change.any():
         raise ValueError("data is constant, so it has no noise to fit. Pass a series that varies.")
+    if (still := np.mean(change == 0)) > MOST_STILL:
+        raise ValueError(
+            f"data is constant over {still:.0%} of its steps, which would drive sigma to zero. It "
+            "is coarsely rounded or stale: keep every k-th observation, so that most steps move."
+        )
     if np.ptp(change) <= 8 * np.spacing(np.abs(transitions.y).max()):
         raise ValueError(
             "data changes by a constant amount at every step, so it has no noise to fit. "

@@ -97,8 +97,9 @@ class Process(Dynamics):
         )
         if not np.isfinite(path).all():
             raise FloatingPointError(
-                f"The path is not finite from point {np.argmin(np.isfinite(path).all(1))} on. Check "
-                "that the coefficients are defined from start= on, or raise substeps= if the drift is steep."
+                f"The path is not finite from point {np.argmin(np.isfinite(path).all(1))} on. "
+                "Check that the coefficients are defined from start= on, or raise substeps= if "
+                "the drift is steep."
             )
         return path if np.ndim(start) else path[:, 0]
 

@@ -20,6 +20,7 @@ def dated(freq, start="2021-02-01", **options):
         (np.r_[WALK, np.inf], {}, "infinite at 60.*NaN"),
         (np.ones(50), {}, "constant.*varies"),
         (np.arange(50) / 10, {}, "constant amount"),
+        (np.repeat(WALK, 2), {}, r"constant over 5\d%.*every k-th"),
         ([], {}, "empty"),
         ([WALK, []], {}, r"data\[1\] is empty"),
         (WALK[:5], {}, "too short.*at least 20"),

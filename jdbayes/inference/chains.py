@@ -99,9 +99,10 @@ class _Chain:
         if self.skeletons:
             self._move_skeletons()
             self.potential, self.gradient = self.target.evaluate(self.z)
-        state = self.z, float(self.potential), self.gradient
+        state = self.z, self.potential, self.gradient
         moved = nuts_step(self.target, *roots, *state, step_size, self._key())
-        self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
+        self.z, potential, self.gradient, stats = map(np.asarray, moved)
+        self.potential = float(potential)
         self.theta = self.target.theta(self.z)
         return Draws(self.z, self.theta, self.gradient, stats)
 

@@ -36,6 +36,7 @@ class Run:
     report: dict[str, Floats]
     diagnostics: Diagnostics
     likelihood: str
+    reference: str
 
     @classmethod
     def of(
@@ -45,9 +46,9 @@ class Run:
         points = report_points(plan.transitions, plan.space.frame)
         report = reported(plan.space, theta, points)
         diagnostics = Diagnostics.of(columns(report), stats["diverging"])
-        described = target.likelihood.describe()
+        described = target.likelihood.describe(), plan.reference.likelihood.describe()
         return cls(
-            plan.transitions, plan.space, theta, stats, points, report, diagnostics, described
+            plan.transitions, plan.space, theta, stats, points, report, diagnostics, *described
         )
 
     def with_checks(self, **checks: object) -> "Run":

@@ -15,6 +15,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.bridge import build_bridge, log_weights, place_jumps
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
+from jdbayes.numerics import Leaf
 
 JUMP_MOVES = 6
 LEAPFROGS = 3
@@ -23,9 +24,9 @@ LEAPFROGS = 3
 class Skeletons(NamedTuple):
     """Jump flags and innovations per slot, and how often each interval's bridge has moved."""
 
-    jumps: Array
-    noise: Array
-    moves: Array
+    jumps: Leaf
+    noise: Leaf
+    moves: Leaf
 
     @classmethod
     def start(cls, likelihood: ImputedSkeleton) -> "Skeletons":
@@ -101,7 +102,7 @@ def _move_bridges(
         return turned, (noise, energy, weights)
 
     start = now.noise, jax.random.normal(momentum_key, now.noise.shape)
-    _, (noise, energy, weights) = jax.lax.scan(leapfrog, start, np.arange(LEAPFROGS + 1) > 0)
+    _, (noise, energy, weights) = jax.lax.scan(leapfrog, start, jnp.arange(LEAPFROGS + 1) > 0)
     now, accepted = _accept(
         likelihood, now, now.jumps, noise[-1], energy[0] - energy[-1], accept_key
     )

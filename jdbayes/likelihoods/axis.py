@@ -14,7 +14,7 @@ class Axis:
     """The interval [low, high], measured in steps of size `step(x)`."""
 
     def __init__(self, low: float, high: float, step: StepSize) -> None:
-        states = np.linspace(low, high, 257)
+        self.low, self.high, states = low, high, np.linspace(low, high, 257)
         for _ in range(2):  # the second pass has its states where the steps are small
             distance = CubicSpline(states, -np.log(step(states)))
             dense = np.interp(np.linspace(0, 256, 2049), np.arange(257), states)

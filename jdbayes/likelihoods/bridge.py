@@ -19,7 +19,7 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics, normal_parts
 from jdbayes.likelihoods import step
-from jdbayes.numerics import Floats, Integers, apply, gram
+from jdbayes.numerics import Floats, Integers, Leaf, apply, gram
 
 
 class Intervals(NamedTuple):
@@ -29,11 +29,11 @@ class Intervals(NamedTuple):
     the flow that ends at y. `jump_variance` is a jump's mean square over the diffusion's in dt.
     """
 
-    x: Floats
-    y: Floats
-    ahead: Floats
-    behind: Floats
-    jump_variance: Floats
+    x: Leaf
+    y: Leaf
+    ahead: Leaf
+    behind: Leaf
+    jump_variance: Leaf
 
     def take(self, index: Integers) -> "Intervals":
         return Intervals(*(field[index] for field in self))
@@ -64,17 +64,17 @@ def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Int
 class Layout(NamedTuple):
     """Paths in slots. The first five fields are per path, the rest per slot."""
 
-    x: Floats
-    y: Floats
-    substeps: Integers
-    first: Integers
-    jump_variance: Floats
-    path: Integers
-    place: Integers
-    live: np.ndarray
-    h: Floats
-    ahead: Floats
-    behind: Floats
+    x: Leaf
+    y: Leaf
+    substeps: Leaf
+    first: Leaf
+    jump_variance: Leaf
+    path: Leaf
+    place: Leaf
+    live: Leaf
+    h: Leaf
+    ahead: Leaf
+    behind: Leaf
 
     @classmethod
     def build(cls, intervals: Intervals, substeps: Integers, dt: float) -> "Layout":

@@ -18,7 +18,7 @@ from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.grid import UNDERFLOW, Matrix, nodes_needed
 from jdbayes.likelihoods.stencil import Stencil
-from jdbayes.numerics import Floats, over_draws, pad_to, round_up
+from jdbayes.numerics import Floats, Leaf, over_draws, pad_to, round_up
 
 MOST_NODES = 2048
 LONGEST_AXIS = 300
@@ -36,10 +36,10 @@ class Source(Protocol):
 class Profile(NamedTuple):
     """Along some states: the diffusive step, how far jumps carry in a step, and the drift."""
 
-    step: Floats
-    jumps: Floats
-    drift: Floats
-    closed_form: Floats
+    step: Leaf
+    jumps: Leaf
+    drift: Leaf
+    closed_form: Leaf
 
 
 def _profile(source: Source, theta: Array, states: Array, dt: float) -> Profile:
@@ -62,15 +62,15 @@ def profile(source: Source, theta: Floats, states: Floats, dt: float) -> Profile
 def fitted_axis(
     source: Source, theta: Floats, low: float, high: float, dt: float, margin: float
 ) -> Axis:
-    """An axis in the process's own steps, over [low, high] and as much of the margin as it lives on."""
+    """An axis in the process's steps, over [low, high] and as much margin as it is defined on."""
     states = np.linspace(low - margin, high + margin, PROBES)
     seen, inside = profile(source, theta, states, dt), (states >= low) & (states <= high)
     inside[PROBES // 2] = True
     valid = np.isfinite(seen.drift + seen.jumps) & (seen.step > np.nanmin(seen.step[inside]) / 5)
     if not valid[inside].all():
         raise ValueError(
-            f"The process is not defined at {states[inside & ~valid][0]:g}: its coefficients must be "
-            "finite there, with sigma positive and the rate not negative."
+            f"The process is not defined at {states[inside & ~valid][0]:g}: its coefficients "
+            "must be finite there, with sigma positive and the rate not negative."
         )
     broken = np.cumsum(~valid)
     keep = valid & (broken == broken[PROBES // 2])

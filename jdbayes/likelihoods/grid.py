@@ -15,7 +15,7 @@ from jdbayes.dynamics import Dynamics, NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis, StepSize
 from jdbayes.likelihoods.stencil import POINTS, Stencil
-from jdbayes.numerics import TINY, Floats, pad_to, round_up
+from jdbayes.numerics import TINY, Floats, Leaf, pad_to, round_up
 
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
@@ -61,10 +61,10 @@ class Matrix:
     the tails keep their relative accuracy.
     """
 
-    nodes: Floats
-    widths: Floats
+    nodes: Leaf
+    widths: Leaf
     dt: float
-    weights: Floats
+    weights: Leaf
     squarings: int
     # Squarings beyond those wanted are masked, so that neighbouring choices share compiled code.
     most_squarings: int = jax.tree.static()
@@ -117,10 +117,10 @@ class Table:
     The largest moves are few and far apart, so they are evaluated where they lie.
     """
 
-    x: Floats
-    y: Floats
+    x: Leaf
+    y: Leaf
     dt: float
-    weights: Floats
+    weights: Leaf
 
     @classmethod
     def build(

@@ -26,7 +26,7 @@ from jdbayes.likelihoods.bridge import (
     place_jumps,
 )
 from jdbayes.likelihoods.grid import Table
-from jdbayes.numerics import Floats, Integers, compiled
+from jdbayes.numerics import Floats, Integers, Leaf, compiled
 
 
 class Survey(NamedTuple):
@@ -36,9 +36,9 @@ class Survey(NamedTuple):
     """
 
     intervals: Intervals
-    roughness: Floats
-    expected_jumps: Floats
-    jump_probability: Floats
+    roughness: Leaf
+    expected_jumps: Leaf
+    jump_probability: Leaf
 
     def take(self, index: Integers) -> "Survey":
         return jax.tree.map(lambda field: field[index], self)

@@ -78,7 +78,7 @@ class Model:
         raise NotImplementedError
 
     def plan(self, transitions: Transitions, begun: Callable[[Target], object] = id) -> Plan:
-        """Prepare the posterior. `begun` is told of the first target, in order to compile for it."""
+        """Prepare the posterior. `begun` is told of the first target, to compile ahead."""
         frame = measure(transitions, self.scale, self.domain, self.edge, self.levels)
         start = first_target(self, frame, transitions)
         begun(start)

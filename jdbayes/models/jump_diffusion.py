@@ -147,10 +147,10 @@ def jump_diffusion(
     _check_part("sigma", sigma, WaveletFactor, 0.0)
     _check_part("rate", rate, WaveletFactor, 0.0)
     _check_part("jump_scale", 1.0 if jump_scale is None else jump_scale, WaveletFactor, 0.0)
-    known_law = isinstance(sizes, dist.Distribution) and sizes.shape() == ()
+    known_law = isinstance(sizes, dist.Distribution) and not (sizes.shape() or sizes.is_discrete)
     if not (sizes is None or isinstance(sizes, StickBreakingMixture) or known_law):
         raise ValueError(
-            "sizes must be a StickBreakingMixture, a scalar NumPyro distribution or None, "
+            "sizes must be a StickBreakingMixture, a continuous NumPyro distribution or None, "
             f"not {sizes!r}."
         )
     return JumpDiffusion(

@@ -25,7 +25,7 @@ from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.numerics import Floats, compiled
+from jdbayes.numerics import Floats, Leaf, compiled
 from jdbayes.priors.frame import Frame
 
 SUFFIX = "_whitened"
@@ -46,10 +46,10 @@ class Whitening:
     """By site name: theta = loc + scale * z, or, for a coefficient vector w, the approximate log
     likelihood pull @ w - w @ curvature @ w / 2."""
 
-    loc: dict[str, Floats]
-    scale: dict[str, Floats]
-    curvature: dict[str, Floats]
-    pull: dict[str, Floats]
+    loc: dict[str, Leaf]
+    scale: dict[str, Leaf]
+    curvature: dict[str, Leaf]
+    pull: dict[str, Leaf]
     roles: tuple[tuple[str, str], ...] = jax.tree.static()
 
     @property
@@ -65,7 +65,7 @@ class Whitening:
         ends = np.cumsum([self.loc[name].size for name in names])
         return {n: slice(e - self.loc[n].size, e) for n, e in zip(names, ends, strict=True)}
 
-    def by_site(self, flat: Array) -> dict[str, Array]:
+    def by_site(self, flat: Leaf) -> dict[str, Leaf]:
         return {name: flat[at].reshape(self.loc[name].shape) for name, at in self.slices().items()}
 
 
@@ -120,7 +120,7 @@ def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tupl
         lambda: whitener.prior(model, frame), lambda site: values[site["name"].removesuffix(SUFFIX)]
     )
     log_prior = sum(trace[name + SUFFIX]["fn"].log_prob(v).sum() for name, v in values.items())
-    return ravel_pytree(whitener.theta)[0], log_prior
+    return ravel_pytree(whitener.theta)[0], jnp.asarray(log_prior)
 
 
 def realise(

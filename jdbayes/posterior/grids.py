@@ -14,7 +14,7 @@ from jdbayes.posterior.target import Space
 # Up to this many pilot steps wide, a series counts as coarsely sampled.
 COARSE = 58
 MOST_WORKING_NODES = 384
-MOST_REFERENCE_NODES = 1536
+MOST_REFERENCE_NODES = 768
 
 
 @dataclass(frozen=True)
@@ -30,7 +30,9 @@ class Grids:
     def _pilot_axis(self, margin: float) -> Axis:
         ends, step_at = np.array(self._range), self.space.frame.step_at
         low, high = ends + np.array([-margin, margin]) * step_at(ends)
-        return Axis(low, high, step_at)
+        # A known coefficient, such as a square root, may not be defined all through the margin.
+        defined = self._fitted_axis(self.space.whitening.flat_loc, margin)
+        return Axis(max(low, defined.low), min(high, defined.high), step_at)
 
     def _fitted_axis(self, theta: Floats, margin: float) -> Axis:
         steps = self.space.frame.step_at(np.array(self._range)).max()

@@ -4,7 +4,6 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-import jax
 import numpy as np
 import optax
 from jax import Array
@@ -44,7 +43,7 @@ class Laplace(NamedTuple):
 
 @compiled
 def _direction(state: Any, position: Array, gradient: Array) -> tuple[Array, Any]:
-    return _LBFGS.update(gradient, state, position)  # type: ignore[return-value]
+    return _LBFGS.update(gradient, state, position)
 
 
 _fresh_memory = compiled(_LBFGS.init)

@@ -29,7 +29,7 @@ def _survey(space: Space, theta: Array, x: Array, y: Array, dt: float) -> Survey
 
 
 class Shift(NamedTuple):
-    """The largest shift of a posterior mean, in sds: as estimated, and net of the estimate's noise."""
+    """The largest shift of a posterior mean, in sds: as estimated, and less its noise."""
 
     estimate: float
     at_least: float
@@ -172,7 +172,7 @@ def first_target(model: Prior, frame: Frame, transitions: Transitions) -> Target
 
 
 def prepare(start: Target, transitions: Transitions, deepen: bool) -> Plan:
-    """Find the mode, with more wavelet levels if `deepen` and they are needed, and correct the grid."""
+    """Find the mode and correct the grid. With `deepen`, add wavelet levels if they are needed."""
     model, frame = start.space.model, start.space.frame
     if not np.isfinite(start.evaluate(np.zeros(len(start.tilt.slope)))[0]):
         start = replace(

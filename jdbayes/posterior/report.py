@@ -8,11 +8,10 @@ import numpy as np
 from jax import Array
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.numerics import Floats, over_draws, pad_to
+from jdbayes.numerics import Floats, Leaf, over_draws, pad_to
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 from jdbayes.priors.frame import Frame
-
 
 OCCUPIED_CELLS = 64
 
@@ -21,10 +20,10 @@ class Points(NamedTuple):
     """Where curves are reported, the sizes above which jump rates are, and the observed states
     condensed to `cells` with `occupancy` weights, to average over."""
 
-    states: Floats
-    sizes: Floats
-    cells: Floats
-    occupancy: Floats
+    states: Leaf
+    sizes: Leaf
+    cells: Leaf
+    occupancy: Leaf
 
 
 def report_points(transitions: Transitions, frame: Frame) -> Points:

@@ -56,9 +56,9 @@ def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
 class Tilt(NamedTuple):
     """A linear model of a grid's error in the log likelihood, which is added to cancel it.
 
-    It is linear in theta, but sees the jump mixture through its Levy density, which the data
-    pin down while the kernels trade places. It levels off at `limit` either side of `centre`, far outside the
-    posterior, so it cannot draw a chain away.
+    It is linear in theta, but sees the jump mixture through its Levy density, which the data pin
+    down while the kernels trade places. It levels off at `limit` either side of `centre`, far
+    outside the posterior, so it cannot draw a chain away.
     """
 
     slope: Floats

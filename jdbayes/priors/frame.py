@@ -26,7 +26,8 @@ class Frame:
     Curves live on [low, high], warped so that their detail is finest within `spread` of `centre`.
     `step` is the pilot step, a robust sd of the change over `dt`; `log_pilot` holds the control
     values of its dependence on the state. `edge` is the jump measure's hole at a state whose pilot
-    is `step`, and `reach` the largest jump expected. `typical` are quantiles of the state.
+    is `step`, and `reach` the largest jump expected. `change` is the RMS move, unless a few
+    huge ones dominate that. `typical` are quantiles of the state.
     """
 
     centre: float
@@ -67,7 +68,7 @@ class Frame:
 
 
 def _robust_sd(values: Floats) -> float:
-    """From the median absolute deviation, leaving out exact ties so that rounding cannot zero it."""
+    """From the median absolute deviation, unless ties from rounding would make that too small."""
     deviation = np.abs(values - np.median(values))
     moved = deviation[deviation > 1e-9 * deviation.max()]
     if len(moved) < 0.7 * len(deviation):
@@ -105,7 +106,7 @@ def measure(
     if domain is None:
         lowest, highest = min(x.min(), y.min()), max(x.max(), y.max())
         margin = 4 * step + 0.03 * (highest - lowest)
-        low, high = lowest - margin, highest + margin
+        low, high = float(lowest - margin), float(highest + margin)
         typical = np.quantile(x[thin], (np.arange(TYPICAL_STATES) + 0.5) / TYPICAL_STATES)
     else:
         low, high = domain
@@ -113,7 +114,8 @@ def measure(
     if scale is not None and domain is not None:
         reach, change = (high - low) / 2, 2 * scale
     else:
-        reach, change = np.abs(y - x).max(), np.sqrt(np.mean((y - x) ** 2))
+        moves = np.abs(y - x)
+        reach, change = moves.max(), min(np.sqrt(np.mean(moves**2)), 3 * np.quantile(moves, 0.9))
     hole = edge or EDGE_IN_STEPS * step
     frame = Frame(
         centre=float(np.median(typical)),

@@ -44,7 +44,7 @@ class StickBreakingMixture:
     most_per_step: float = 1.0
 
     def __call__(self, name: str, frame: Frame) -> tuple[Array, Sizes]:
-        """The log of the jumps expected per observation, and their law given a state and a scale."""
+        """The log of the jumps expected per observation, and their law by state and scale."""
         rungs = self.rungs or frame.rungs
         span = jnp.log(jnp.maximum(0.7 * frame.reach / (FIRST_RUNG * frame.edge), 2.5))
         spacing = span / max(rungs - 1, 1)

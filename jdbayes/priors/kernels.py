@@ -105,7 +105,7 @@ class LogMasses(_Flattened):
 
 
 class Shapes(_Flattened):
-    """Independent normals for the kernels' log sizes and log relative widths, stacked in that order.
+    """Independent normals for the kernels' log sizes, stacked on their log relative widths.
 
     `weight` is each kernel's share of its side.
     """
@@ -121,7 +121,7 @@ class Shapes(_Flattened):
         return self.law.log_prob(natural)
 
     def _moments(self, shapes: Array) -> tuple[Array, Array, Array, Array]:
-        """Sizes, widths, each side's mean size, and the log of its spread over its typical width."""
+        """Sizes, widths, each side's mean size, and the log of its spread over its mean width."""
         size, width = shapes[..., 0, :, :], shapes[..., 1, :, :]
         mean = _side_sum(self.weight * size)
         variance = _side_sum(self.weight * (jnp.exp(2 * width) + (size - mean) ** 2))

@@ -24,7 +24,7 @@ PIVOT = 2
 
 @cache
 def wavelet_basis(levels: int, family: str) -> tuple[Floats, Floats]:
-    """Spline control values (controls, wavelets) of the first `levels` levels, and each one's level.
+    """Spline control values (control, wavelet) of the first levels, and each wavelet's level.
 
     The wavelets are periodic on an interval a third longer than the domain, so its ends are free.
     """
@@ -38,7 +38,7 @@ def wavelet_basis(levels: int, family: str) -> tuple[Floats, Floats]:
 
 
 def _amplitude(name: str, median: float, most: float = math.inf) -> Array:
-    # The search starts generously: a curve that is too free shows what it needs, a stiff one cannot.
+    # The search starts high: a curve that is too free shows what it needs, a stiff one cannot.
     logged = sites.normal(f"{name}_log_amplitude", math.log(median), 1.5, "hyper", lead=1.5)
     return numpyro.deterministic(f"{name}_amplitude", 1 / (jnp.exp(-logged) + 1 / most))
 

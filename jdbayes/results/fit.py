@@ -97,7 +97,7 @@ class Fit:
         """The draws, for ArviZ."""
         return to_datatree(self._run)
 
-    def _labelled(self, name: str, values: Floats, **points: Floats) -> xr.DataArray:
+    def _labelled(self, name: str, values: Floats, **points: np.ndarray) -> xr.DataArray:
         """Strip the padding from one axis per argument, and drop the axes of scalar ones."""
         index = (slice(len(p)) if p.ndim else 0 for p in points.values())
         dims = ["chain", "draw", *(dim for dim, p in points.items() if p.ndim)]
@@ -202,7 +202,7 @@ class Fit:
         return summarise(self._run)
 
     def plot(self) -> "Figure":
-        """The series with its jumps, and the drift, sigma, jump rate and Levy density with bands."""
+        """The series with its jumps; and drift, sigma, jump rate and Levy density, with bands."""
         from jdbayes.results.plots import overview  # pyplot is slow to import
 
         return overview(self)

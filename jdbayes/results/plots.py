@@ -67,7 +67,7 @@ def _levy_density(axes: Axes, fit: "Fit") -> None:
 
 def overview(fit: "Fit") -> Figure:
     data = fit.transitions
-    mosaic = [["series", "series"], ["drift", "sigma"], ["rate", "levy"]]
+    mosaic: list = [["series", "series"], ["drift", "sigma"], ["rate", "levy"]]
     figure, axes = plt.subplot_mosaic(mosaic, figsize=(11, 10), layout="constrained")
     states, unit = np.linspace(data.x.min(), data.x.max(), 128), data.clock.unit
     _series(axes["series"], fit)

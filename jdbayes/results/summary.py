@@ -23,7 +23,7 @@ class Summary(pd.DataFrame):
 
 
 def _notes(run: Run) -> list[str]:
-    data, frame = run.transitions, run.space.frame
+    data, frame, shift = run.transitions, run.space.frame, run.diagnostics.shift.estimate
     sizes = {name: value.size for name, value in run.space.whitening.loc.items()}
     skipped = f" ({data.skipped} left out at gaps)" if data.skipped else ""
     notes = [
@@ -42,7 +42,7 @@ def _notes(run: Run) -> list[str]:
     return [
         *notes,
         f"Resolution: {'; '.join(resolution)}.",
-        f"A much finer likelihood would move these means by up to {run.diagnostics.shift.estimate:.2f} sd.",
+        f"A finer one ({run.reference}) would move these means by up to {shift:.2f} sd.",
         f"Verdict: {run.diagnostics}.",
     ]
 
