@@ -23,6 +23,9 @@ COMPILER_OPTIONS = {
     # YNNPACK doubles the speed of matrix products, but its other fusions leak on a single CPU.
     "xla_cpu_experimental_ynn_fusion_type": "LIBRARY_FUSION_TYPE_INDIVIDUAL_DOT",
     "xla_cpu_prefer_vector_width": 512,
+    # These compile a tenth sooner, and the kernels are too simple to run any slower for it.
+    "xla_backend_optimization_level": 1,
+    "xla_llvm_disable_expensive_passes": True,
     # Chains already fill the cores, so splitting small kernels over threads only costs time.
     "xla_disable_hlo_passes": "cpu-parallel-task-assigner",
     "xla_cpu_multi_thread_eigen": False,

@@ -4,11 +4,12 @@ from collections.abc import Callable
 from dataclasses import replace
 from typing import Any, NamedTuple
 
+import jax
 import numpy as np
 import optax
 from jax import Array
 
-from jdbayes.numerics import Floats, compiled
+from jdbayes.numerics import Floats, compiled, pad_to
 from jdbayes.posterior.coordinates import Whitening
 from jdbayes.posterior.target import Target
 
@@ -46,17 +47,16 @@ def _direction(state: Any, position: Array, gradient: Array) -> tuple[Array, Any
     return _LBFGS.update(gradient, state, position)
 
 
-_fresh_memory = compiled(_LBFGS.init)
-
-
 def _descend(objective: Objective, start: Floats, root: Floats, steps: int) -> tuple[Floats, float]:
     """L-BFGS along the columns of `root`: the end point, and how far the objective fell.
 
     The line search runs here rather than in optax so that the likelihood is compiled only once.
     """
-    position = np.zeros(root.shape[1])
+    position = np.zeros(len(root))
+    root = pad_to(root.T, len(root), 0.0).T  # one shape, so one compilation
     value, gradient = objective(start)
-    first, memory = value, _fresh_memory(position)
+    first, shapes = value, jax.eval_shape(_LBFGS.init, position)
+    memory = jax.tree.map(lambda shape: np.zeros(shape.shape, shape.dtype), shapes)
     for _ in range(steps):
         slope = gradient @ root
         direction, memory = _direction(memory, position, slope)

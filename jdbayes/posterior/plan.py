@@ -93,7 +93,7 @@ class Plan:
     def retilted(self, theta: Floats) -> "Plan":
         """With the tilt refitted to some posterior draws, if that does better on others."""
         draws = thinned(theta, 6 * TILT_DRAWS)
-        if self.error(draws[1::6]) < NEGLIGIBLE:
+        if self.error(draws[1::6]) < 2 * NEGLIGIBLE:
             return self
         return min(self, self.tilted(draws[::2]), key=lambda plan: plan.error(draws[1::2]))
 
