@@ -32,9 +32,13 @@ COMPILER_OPTIONS = {
 }
 
 
-def compiled(function: Callable[..., Any], *static: str) -> Any:
-    """`jax.jit` for an outermost function, with the arguments named in `static` held static."""
-    return jax.jit(function, static_argnames=static, compiler_options=COMPILER_OPTIONS)
+def compiled(function: Callable[..., Any], *static: str, tiny: bool = False) -> Any:
+    """`jax.jit` for an outermost function, with the arguments named in `static` held static.
+
+    Work on `tiny` arrays is not worth the time that optimising it takes.
+    """
+    options = COMPILER_OPTIONS | ({"xla_backend_optimization_level": 0} if tiny else {})
+    return jax.jit(function, static_argnames=static, compiler_options=options)
 
 
 def cores() -> int:

@@ -3,6 +3,7 @@
 from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import numpy as np
@@ -125,6 +126,15 @@ class _Attempt:
         return self.run.with_checks(shift=self.shift, stuck_intervals=self.chains.stuck_intervals())
 
 
+@jax.enable_x64(True)
+def _compile_ahead(transitions: Transitions, likelihood: Likelihood, start: Target) -> None:
+    """Compile what sampling will need while the main thread compiles and runs the mode search."""
+    space = start.space
+    reported(space, space.whitening.flat_loc[None, None], report_points(transitions, space.frame))
+    if likelihood != "skeleton":
+        compile_for(start)
+
+
 def sample(
     model: Model,
     transitions: Transitions,
@@ -137,7 +147,7 @@ def sample(
     rng = np.random.default_rng(seed)
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
-            ahead = jax.enable_x64(True)(compile_for) if likelihood != "skeleton" else id
+            ahead = partial(_compile_ahead, transitions, likelihood)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
         for plan_and_target in _attempts(plan, likelihood):
             attempt = _Attempt(*plan_and_target, chains, rng, bar)

@@ -157,6 +157,7 @@ def log_density(
         )
     values = scheme(source, theta[:1])
     # Where a grid underflows there is no jump to speak of, and the closed form is all there is.
+    lost = np.zeros(len(x), bool)
     for finer in schemes:
         finer_values = finer(source, theta[:1])
         lost = (finer_values[0] < UNDERFLOW / 2) & closed_form
@@ -168,7 +169,6 @@ def log_density(
         if error < tolerance:
             break
     else:
-        lost = np.zeros(len(x), bool)
         if np.isfinite(error):
             warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=3)
     values = scheme(source, theta)

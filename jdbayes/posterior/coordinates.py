@@ -151,7 +151,7 @@ def _starting_values(model: Prior, frame: Frame) -> dict[tuple[str, str], Array]
     }
 
 
-_compiled_starting_values = compiled(_starting_values, "model")
+_compiled_starting_values = compiled(_starting_values, "model", tiny=True)
 
 
 def non_centred(model: Prior, frame: Frame) -> Whitening:

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any, NamedTuple
 
 import jax
@@ -42,7 +43,7 @@ class Laplace(NamedTuple):
         return self.mode + offsets
 
 
-@compiled
+@partial(compiled, tiny=True)
 def _direction(state: Any, position: Array, gradient: Array) -> tuple[Array, Any]:
     return _LBFGS.update(gradient, state, position)
 

@@ -1,7 +1,7 @@
 """The posterior density in whitened coordinates."""
 
 from dataclasses import dataclass
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 import jax
@@ -30,6 +30,7 @@ class Space:
     def non_centred(cls, model: Prior, frame: Frame) -> "Space":
         return cls(frame, non_centred(model, frame), model)
 
+    @jax.jit  # so that the functions built on it share one trace
     def unwhiten(self, z: Array) -> tuple[Array, Array]:
         return unwhiten(self.model, self.frame, self.whitening, z)
 
@@ -89,10 +90,14 @@ class Target:
         linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
         return self.likelihood.log_likelihood(dynamics) + tilt.limit * jnp.tanh(linear / tilt.limit)
 
+    @jax.jit  # so that the functions built on it share one trace
+    def log_likelihood_at(self, theta: Array) -> Array:
+        return self.log_likelihood(theta, self.space.dynamics(theta))
+
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density."""
         theta, log_prior = self.space.unwhiten(z)
-        return -log_prior - self.log_likelihood(theta, self.space.dynamics(theta))
+        return -log_prior - self.log_likelihood_at(theta)
 
     @cached_property
     def _on_device(self) -> "Target":
@@ -117,7 +122,7 @@ class Target:
         return np.asarray(_prior_slope(self._on_device.space, z, z)[0])
 
 
-@compiled
+@partial(compiled, tiny=True)
 def _prior_slope(space: Space, z: Array, slope: Array) -> tuple[Array, Array, Array]:
     """theta, the log prior, and the gradient in z of log prior + slope @ theta."""
     (theta, log_prior), pull_back = jax.vjp(space.unwhiten, z)
@@ -126,4 +131,4 @@ def _prior_slope(space: Space, z: Array, slope: Array) -> tuple[Array, Array, Ar
 
 @compiled
 def _likelihood_slope(target: Target, theta: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(lambda t: target.log_likelihood(t, target.space.dynamics(t)))(theta)
+    return jax.value_and_grad(target.log_likelihood_at)(theta)
