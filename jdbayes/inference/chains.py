@@ -170,24 +170,23 @@ class Chains:
             self.step_size = float(np.exp(np.log(settled).mean()))
         return draws
 
-    def _learn_from(self, draws: Draws) -> None:
+    def _learn_from(self, draws: Draws, count: int) -> Draws:
+        """Refit the preconditioner, then adapt the step size to it."""
         self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
-        self.run(WINDOWS[-1], adapt=True)
+        return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:
-        """Returns the last window's draws, which are already near the posterior."""
+        """Returns the longest window's draws, which are already near the posterior."""
         self.run(WINDOWS[0], adapt=True)
-        draws = self.run(WINDOWS[1], adapt=True)
-        self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
-        draws = self.run(WINDOWS[2], adapt=True)
-        self._learn_from(draws)
+        draws = self._learn_from(self.run(WINDOWS[1], adapt=True), WINDOWS[2])
+        self._learn_from(draws, WINDOWS[3])
         return draws
 
     def warm_up_again(self, draws: Draws) -> None:
         """Learn from draws that were not good enough to keep, and take shorter steps."""
         self.acceptance = (1 + self.acceptance) / 2
-        self._learn_from(draws)
-        self.run(WINDOWS[-2], adapt=True)
+        self._learn_from(draws, WINDOWS[3])
+        self.run(WINDOWS[2], adapt=True)
 
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""

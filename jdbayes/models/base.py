@@ -15,7 +15,8 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
 from jdbayes.observations import Transitions, check_count, read_for_fitting
 from jdbayes.posterior.coordinates import Whitener
-from jdbayes.posterior.plan import MOST_LEVELS, Plan, first_target, prepare
+from jdbayes.posterior.plan import Plan
+from jdbayes.posterior.prepare import MOST_LEVELS, first_target, prepare
 from jdbayes.posterior.target import Target
 from jdbayes.priors.frame import Frame, measure
 

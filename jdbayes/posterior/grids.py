@@ -80,9 +80,9 @@ class Grids:
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 
     def reference(self, grid: Grid, theta: Floats, extra: int = 0) -> Grid:
-        """At least four times the sub-steps, on more nodes over a wider range.
+        """Four or more times the sub-steps if affordable, on more nodes over a wider range.
 
-        Where no matrix is affordable, it is a finer table, which checks interpolation alone.
+        A table too wide for any matrix gets a finer table, which checks interpolation alone.
         """
         axis = self._fitted_axis(theta, 9)
         least = grid.squarings + 1 if isinstance(grid, Matrix) else 2
@@ -91,4 +91,6 @@ class Grids:
             size = round_up(max(1.1 * nodes_needed(axis, squarings), fewest_nodes), 256)
             if size <= MOST_REFERENCE_NODES:
                 return self._matrix(axis, size, squarings)
+        if isinstance(grid, Matrix):
+            return self._matrix(axis, MOST_REFERENCE_NODES, least)
         return self.table(fineness=2.0)

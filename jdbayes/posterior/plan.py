@@ -10,16 +10,13 @@ from jdbayes.likelihoods.grid import Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton, SummedSkeleton, Survey, survey
 from jdbayes.numerics import Floats, on_all_cores, over_draws, thinned
 from jdbayes.observations import Transitions
-from jdbayes.posterior.coordinates import Prior
 from jdbayes.posterior.grids import Grids
 from jdbayes.posterior.mode import Laplace, approximate
 from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.posterior.tilt import errors, tilted
-from jdbayes.priors.frame import Frame
 
 # The largest shift of a posterior mean, in posterior sds, that counts as negligible.
 NEGLIGIBLE = 0.25
-MOST_LEVELS = 7
 MOST_SUBSTEPS = 48
 TILT_DRAWS = 8
 
@@ -65,16 +62,14 @@ class Plan:
         """
 
         def gradient(draw: Floats) -> Floats:
-            return self.reference.evaluate(draw)[1] - (
-                self.target.evaluate(draw)[1] if on_grid else 0
-            )
+            own = self.target.evaluate(draw)[1] if on_grid else 0
+            return self.reference.evaluate(draw)[1] - own
 
         all_z, values = np.concatenate(z), np.concatenate(quantities)
         covariance = (all_z - all_z.mean(0)).T @ (values - values.mean(0)) / len(values)
         for count in (20, 100) if on_grid else (600,):
-            shifts = (
-                np.array(on_all_cores(gradient, thinned(z, count))) @ covariance / values.std(0)
-            )
+            gradients = np.array(on_all_cores(gradient, thinned(z, count)))
+            shifts = gradients @ covariance / values.std(0)
             batches = np.array([b.mean(0) for b in np.array_split(shifts, min(20, len(shifts)))])
             sizes, noise = np.abs(shifts.mean(0)), batches.std(0, ddof=1) / np.sqrt(len(batches))
             if (sizes + noise).max() < NEGLIGIBLE:
@@ -103,7 +98,7 @@ class Plan:
             return None
         start = Space.non_centred(self.space.model, self.space.frame)
         laplace = approximate(Target(start, grid, Tilt.zero(start)))
-        return _corrected(self.transitions, laplace)
+        return corrected(self.transitions, laplace)
 
     def skeleton(
         self, form: type[ImputedSkeleton | SummedSkeleton], refinements: int = 0
@@ -139,47 +134,9 @@ def _reference(transitions: Transitions, laplace: Laplace) -> Target:
     return replace(target, likelihood=grid)
 
 
-def _corrected(transitions: Transitions, laplace: Laplace) -> Plan:
+def corrected(transitions: Transitions, laplace: Laplace) -> Plan:
+    """The plan whose grid is tilted toward a reference, or replaced if that is not enough."""
     theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
     plan = Plan(transitions, laplace, _reference(transitions, laplace)).tilted(theta)
     # Laplace draws stray, so only a gross error is acted on before sampling.
     return plan if plan.error(theta) < 12 * NEGLIGIBLE else plan.finer() or plan
-
-
-def _needs_more_levels(laplace: Laplace, start: Target) -> bool:
-    """Would the data outweigh a sixth of the prior in the wavelet level after the last?"""
-    whitening, theta = laplace.target.space.whitening, laplace.target.theta(laplace.mode)
-    z = np.where(whitening.mask("hyper"), theta - start.space.whitening.flat_loc, 1.0)
-    prior_sds = whitening.by_site(start.theta(z))
-    for name, curvature in whitening.curvature.items():
-        sd, finest = prior_sds[name], len(curvature) // 2 - 1
-        if finest < 3:
-            continue
-        kept = np.diag(np.linalg.inv(np.eye(len(sd)) + sd[:, None] * curvature * sd))[
-            -finest:
-        ].mean()
-        if (1 / kept - 1) * (sd[-1] / sd[-finest - 2]) ** 2 / 2 > 1 / 6:
-            return True
-    return False
-
-
-def first_target(model: Prior, frame: Frame, transitions: Transitions) -> Target:
-    """The non-centred posterior on the cheapest grid that might do."""
-    space = Space.non_centred(model, frame)
-    grids = Grids(transitions, space)
-    closed_form = grids.has_closed_form(space.whitening.flat_loc)
-    return Target(space, grids.first(closed_form), Tilt.zero(space))
-
-
-def prepare(start: Target, transitions: Transitions, deepen: bool) -> Plan:
-    """Find the mode and correct the grid. With `deepen`, add wavelet levels if they are needed."""
-    model, frame = start.space.model, start.space.frame
-    if not np.isfinite(start.evaluate(np.zeros(len(start.tilt.slope)))[0]):
-        start = replace(
-            start, likelihood=Grids(transitions, start.space).table()
-        )  # cannot underflow
-    laplace = approximate(start)
-    if deepen and frame.levels < MOST_LEVELS and _needs_more_levels(laplace, start):
-        deeper = first_target(model, replace(frame, levels=frame.levels + 1), transitions)
-        return prepare(deeper, transitions, deepen)
-    return _corrected(transitions, laplace)

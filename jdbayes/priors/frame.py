@@ -71,12 +71,8 @@ def _robust_sd(values: Floats) -> float:
     """From the median absolute deviation, unless ties from rounding would make that too small."""
     deviation = np.abs(values - np.median(values))
     moved = deviation[deviation > 1e-9 * deviation.max()]
-    if len(moved) < 0.7 * len(deviation):
-        return (
-            float(np.sqrt(np.mean(np.minimum(deviation, 3 * np.median(moved)) ** 2)))
-            if len(moved)
-            else 0.0
-        )
+    if 0 < len(moved) < 0.7 * len(deviation):
+        return float(np.sqrt(np.mean(np.minimum(deviation, 3 * np.median(moved)) ** 2)))
     return MAD_TO_SD * float(np.median(deviation))
 
 
