@@ -52,6 +52,9 @@ def survey(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Survey:
     pull = jnp.sqrt((near.drift_slope**2).sum((-1, -2))) + (near.sigma_slope**2).sum((-1, -2, -3))
     count = dt * jnp.nanmax(near.rate, 0)
     whole, quiet = step.log_terms(dynamics, x, y, dt)
+    if dynamics.has_jumps:  # a jump that changes the rate makes the order of events matter
+        size = jnp.sqrt(jax.vmap(lambda state: dynamics.sizes_at(state).mean_square())(x))
+        pull += 3 * size * jnp.linalg.norm(near.rate_slope, axis=-1)
     roughness = dt * jnp.nanmax(pull, 0) + count
     return Survey(
         describe_intervals(dynamics, x, y, dt), roughness, count, -jnp.expm1(quiet - whole)

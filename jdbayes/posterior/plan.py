@@ -67,14 +67,15 @@ class Plan:
 
         all_z, values = np.concatenate(z), np.concatenate(quantities)
         covariance = (all_z - all_z.mean(0)).T @ (values - values.mean(0)) / len(values)
-        for count in (20, 100) if on_grid else (600,):
+        for count in (20, 100) if on_grid else (400,):
             gradients = np.array(on_all_cores(gradient, thinned(z, count)))
             shifts = gradients @ covariance / values.std(0)
             batches = np.array([b.mean(0) for b in np.array_split(shifts, min(20, len(shifts)))])
             sizes, noise = np.abs(shifts.mean(0)), batches.std(0, ddof=1) / np.sqrt(len(batches))
             if (sizes + noise).max() < NEGLIGIBLE:
                 break
-        return Shift(*np.nan_to_num([sizes.max(), (sizes - 2 * noise).max()], nan=np.inf))
+        least = (sizes - 2.5 * noise).max()  # allowing that it is the largest of many
+        return Shift(*np.nan_to_num([sizes.max(), least], nan=np.inf).tolist())
 
     def error(self, theta: Floats) -> float:
         """The sd, over draws, of the error in the log likelihood. No mean shifts by more sds."""
