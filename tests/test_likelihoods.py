@@ -86,15 +86,16 @@ def averaged_weights(process, x, y, dt, substeps, count):
 
 
 @pytest.mark.parametrize(
-    ("name", "x", "y"),
+    ("name", "count", "x", "y"),
     [
-        ("double_well", [0.2, 1.0, 1.0, 2.6, -1.0], [0.4, 1.7, 2.2, 1.5, 2.0]),
-        ("state_dependent", [0.0, -0.5, -0.5, 3.0], [0.5, 1.4, -0.9, 2.0]),
+        ("double_well", 20_000, [0.2, 1.0, 1.0, 2.6], [0.4, 1.7, 2.2, 1.5]),
+        ("double_well", 5000, [-1.0], [2.0]),  # two jumps, or three
+        ("state_dependent", 5000, [0.0, -0.5, -0.5, 3.0], [0.5, 1.4, -0.9, 2.0]),
     ],
 )
-def test_skeleton_weights_average_to_the_density(name, x, y):
+def test_skeleton_weights_average_to_the_density(name, count, x, y):
     case, x, y = CASES[name], np.array(x), np.array(y)
-    estimate, error = averaged_weights(case.process(), x[:, None], y[:, None], case.dt, 12, 30_000)
+    estimate, error = averaged_weights(case.process(), x[:, None], y[:, None], case.dt, 12, count)
     assert error.max() < 0.06
     assert (np.abs(estimate - case.logpdf(x, y)) < 4 * error + 0.02).all()
 

@@ -81,11 +81,14 @@ def bound_well(well_series):
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
 def test_stock_nuts_agrees_with_fit_on_the_default_model(bound_well, well_fit):
-    stock = jd.from_numpyro(bound_well, run_stock_nuts(bound_well, 600)).summary()
-    tuned = well_fit.summary()
+    fit = jd.from_numpyro(bound_well, run_stock_nuts(bound_well, 600))
+    stock, tuned = fit.summary(), well_fit.summary()
     error = np.sqrt(stock.sd**2 / stock.ess + tuned.sd**2 / tuned.ess)
+    # The two grids have different tilts, and each fit measures what its own leaves.
+    shift = fit.diagnostics.shift.estimate + well_fit.diagnostics.shift.estimate
+    assert shift < 0.25
     assert stock.ess.min() > 50
-    assert (np.abs(stock["mean"] - tuned["mean"]) < 4 * error).all()
+    assert (np.abs(stock["mean"] - tuned["mean"]) < 4 * error + shift * tuned.sd).all()
 
 
 def test_a_bound_model_keeps_its_prior(bound_well, float64):

@@ -32,13 +32,15 @@ from jdbayes.numerics import Floats, Integers, Leaf, compiled
 class Survey(NamedTuple):
     """Each interval under a rough estimate of the process.
 
-    `roughness` is dt over the shortest time in which the coefficients act near it.
+    `roughness` is dt over the shortest time in which the coefficients act near it. A move is `far`
+    if one typical jump would not cover it.
     """
 
     intervals: Intervals
     roughness: Leaf
     expected_jumps: Leaf
     jump_probability: Leaf
+    far: Leaf
 
     def take(self, index: Integers) -> "Survey":
         return jax.tree.map(lambda field: field[index], self)
@@ -52,13 +54,14 @@ def survey(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Survey:
     pull = jnp.sqrt((near.drift_slope**2).sum((-1, -2))) + (near.sigma_slope**2).sum((-1, -2, -3))
     count = dt * jnp.nanmax(near.rate, 0)
     whole, quiet = step.log_terms(dynamics, x, y, dt)
+    size = jnp.full(len(x), jnp.inf)
     if dynamics.has_jumps:  # a jump that changes the rate makes the order of events matter
         size = jnp.sqrt(jax.vmap(lambda state: dynamics.sizes_at(state).mean_square())(x))
         pull += 3 * size * jnp.linalg.norm(near.rate_slope, axis=-1)
     roughness = dt * jnp.nanmax(pull, 0) + count
-    return Survey(
-        describe_intervals(dynamics, x, y, dt), roughness, count, -jnp.expm1(quiet - whole)
-    )
+    far = jnp.linalg.norm(y - x, axis=-1) > 1.4 * size
+    intervals = describe_intervals(dynamics, x, y, dt)
+    return Survey(intervals, roughness, count, -jnp.expm1(quiet - whole), far)
 
 
 def _describe(layout: Layout, imputed: int) -> str:
@@ -102,7 +105,9 @@ class ImputedSkeleton:
         return _describe(self.layout, len(self.chance))
 
 
-def _placements(substeps: int, expected: float, probability: float) -> list[tuple[bool, ...]]:
+def _placements(
+    substeps: int, expected: float, probability: float, far: bool
+) -> list[tuple[bool, ...]]:
     """Every way to place jumps among an interval's sub-steps that is worth a path of its own."""
     if expected == 0:
         return [(False,) * substeps]
@@ -111,7 +116,7 @@ def _placements(substeps: int, expected: float, probability: float) -> list[tupl
     most = next(k for k in itertools.count(2) if k >= substeps or pdtrc(k, expected) < 2e-3)
     return [
         tuple(place in places for place in range(substeps))
-        for count in range(most + 1)
+        for count in range(most + 1 + far)  # what is rare in general need not be, given a far move
         for places in itertools.combinations(range(substeps), count)
     ]
 
@@ -137,7 +142,9 @@ class SummedSkeleton:
     def build(
         cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float
     ) -> "SummedSkeleton":
-        each = list(map(_placements, substeps, seen.expected_jumps, seen.jump_probability))
+        each = list(
+            map(_placements, substeps, seen.expected_jumps, seen.jump_probability, seen.far)
+        )
         paths = list(itertools.chain.from_iterable(each))
         interval = np.repeat(np.arange(len(each)), [len(placements) for placements in each])
         lengths = np.array([len(path) for path in paths])
