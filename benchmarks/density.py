@@ -17,6 +17,6 @@ for name, case in CASES.items():
     show(name, case.process().transition_logpdf(x, y, case.dt) - case.logpdf(x, y, 1001))
 for rate in (0.01, 1, 5):
     process = jd.Process(0.1, 0.5, rate, dist.Normal(0.4, 0.8))
-    path = process.simulate(2000, 1.0, seed=500)
-    exact = merton_logpdf(np.diff(path), 1.0, 0.1, 0.5, rate, 0.4, 0.8)
-    show(f"Merton, rate x dt = {rate}", process.transition_logpdf(path[:-1], path[1:], 1.0) - exact)
+    change = np.diff(process.simulate(2000, 1.0, seed=500))
+    exact = merton_logpdf(change, 1.0, 0.1, 0.5, rate, 0.4, 0.8)
+    show(f"Merton, rate x dt = {rate}", process.transition_logpdf(0.0, change, 1.0) - exact)
