@@ -9,8 +9,9 @@ from numpyro.infer import MCMC
 from jdbayes.inference.from_mcmc import read_mcmc
 from jdbayes.inference.sampling import Run, sample
 from jdbayes.models import BoundModel, Model, jump_diffusion
-from jdbayes.models.base import Likelihood, check_likelihood
+from jdbayes.models.base import check_likelihood
 from jdbayes.observations import check_count, read_for_fitting
+from jdbayes.posterior.plan import Likelihood
 from jdbayes.results.fit import Fit
 
 
@@ -36,16 +37,17 @@ def fit(
     seed: int = 0,
     progress: bool = True,
 ) -> Fit:
-    """Sample the posterior of a model given a scalar series on an even clock.
+    """Sample the posterior of a model given a series on an even clock.
 
     Args:
-        data: An array (n,), a pandas Series, or a list of them that are paths of one process.
+        data: An array (n,) or (n, d), a pandas Series or DataFrame, or a list of them that are
+            paths of one process.
         model: By default, `jd.models.jump_diffusion()`.
         dt: The time between rows. Without it or `times`, it is read from the index, or is 1.
         times: The time of each row, or a list of such arrays for a list of paths.
-        likelihood: "grid" sums out the path between observations, "skeleton" imputes it, and
-            "auto" takes the cheapest that passes the check of its resolution.
-        chains: How many chains to run, on all cores.
+        likelihood: "grid" sums out a scalar path between observations, "skeleton" imputes any
+            path, and "auto" takes the cheapest that passes the check of its resolution.
+        chains: How many chains to run, on all cores or together on a GPU.
         draws: Draws per chain. Without it, sampling goes on until R-hat is at most 1.01 and the
             effective sample size at least 400, or until there are 20,000 draws in all.
         seed: The same seed and data give the same draws.
@@ -57,10 +59,10 @@ def fit(
             f"model must be built by calling a function in jd.models, but it is {model!r}. "
             "To give the time step, pass dt= by name."
         )
-    check_likelihood(likelihood)
     chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
     draws = None if draws is None else check_count("draws", draws, 8)
     transitions = read_for_fitting(data, dt, times)
+    check_likelihood(likelihood, transitions)
     with jax.enable_x64(True):
         return _finished(sample(model, transitions, likelihood, chains, draws, seed, progress))
 

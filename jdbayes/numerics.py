@@ -7,7 +7,6 @@ from concurrent.futures import ThreadPoolExecutor
 from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from numpy.typing import NDArray
@@ -18,6 +17,7 @@ type Integers = NDArray[np.int64]
 type Leaf = Any
 
 TINY = 1e-300
+LARGEST_BLOCK = 1024
 
 COMPILER_OPTIONS = {
     # YNNPACK doubles the speed of matrix products, but its other fusions leak on a single CPU.
@@ -45,6 +45,10 @@ def cores() -> int:
     return len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count() or 1
 
 
+def on_accelerator() -> bool:
+    return jax.default_backend() != "cpu"
+
+
 def on_all_cores[T, R](
     function: Callable[[T], R], items: Iterable[T], on_interrupt: Callable[[], object] = tuple
 ) -> list[R]:
@@ -60,6 +64,14 @@ def on_all_cores[T, R](
         except KeyboardInterrupt:
             on_interrupt()
             raise
+
+
+def together(function: Callable[..., Any], *arguments: Any) -> Any:
+    """`jax.vmap`, except that a batch of one pays nothing for masking its loops."""
+    if len(jax.tree.leaves(arguments)[0]) > 1:
+        return jax.vmap(function)(*arguments)
+    alone = function(*jax.tree.map(lambda leaf: leaf[0], arguments))
+    return jax.tree.map(lambda leaf: leaf[None], alone)
 
 
 def _batch(function: Callable[..., Any], source: Any, theta: Array, arguments: tuple) -> Any:
@@ -88,6 +100,17 @@ def over_draws(
     return jax.tree.map(joined, run(0), *on_all_cores(run, range(batch, len(flat), batch)))
 
 
+def in_blocks(function: Callable[..., Any], *rows: NDArray[Any]) -> Any:
+    """function(*rows), whose results have a row each, computed on blocks of a few fixed sizes."""
+    count = len(rows[0])
+    size = min(round_up(count, 64), LARGEST_BLOCK)
+    parts = [
+        function(*(pad_to(array[start : start + size], size) for array in rows))
+        for start in range(0, count, size)
+    ]
+    return jax.tree.map(lambda *blocks: np.concatenate(blocks)[:count], *parts)
+
+
 def thinned(draws: Floats, count: int) -> Floats:
     """At most `count` rows, evenly spread over draws (chain, draw, column)."""
     flat = draws.reshape(-1, draws.shape[-1])
@@ -104,38 +127,15 @@ def round_up(count: float, least: int) -> int:
     return least if count <= least else least * 3 // 2
 
 
+def round_up_finely(count: float) -> int:
+    """As `round_up` with eight sizes to a doubling, for arrays whose length sets the run time."""
+    unit = 2 ** max(int(count).bit_length() - 4, 4)
+    return unit * max(math.ceil(count / unit), 1)
+
+
 def pad_to(values: NDArray[Any], length: int, fill: float | None = None) -> NDArray[Any]:
     """Lengthen the first axis with `fill`, or by repeating the last row."""
     widths = [(0, length - len(values))] + [(0, 0)] * (values.ndim - 1)
     if fill is None:
         return np.pad(values, widths, mode="edge")
     return np.pad(values, widths, constant_values=fill)
-
-
-def eliminate(matrix: Array, vector: Array) -> tuple[Array, list[Array]]:
-    """Solve small systems, batched over leading axes, and return their pivots too.
-
-    Unrolled, so it fuses with its neighbours and is one division in one dimension. There is no
-    row exchange: the matrices are positive definite or near the identity.
-    """
-    size = matrix.shape[-1]
-    rows = [matrix[..., i, :] for i in range(size)]
-    right = [vector[..., i] for i in range(size)]
-    for i in range(size):
-        for j in range(size):
-            if j != i:
-                ratio = rows[j][..., i] / rows[i][..., i]
-                rows[j] = rows[j] - ratio[..., None] * rows[i]
-                right[j] = right[j] - ratio * right[i]
-    pivots = [rows[i][..., i] for i in range(size)]
-    return jnp.stack([r * (1 / p) for r, p in zip(right, pivots, strict=True)], axis=-1), pivots
-
-
-def apply(matrix: Array, vector: Array) -> Array:
-    """Batched matrix times vector for tiny matrices, which a library product handles slowly."""
-    return sum(matrix[..., i] * vector[..., None, i] for i in range(vector.shape[-1]))  # type: ignore[return-value]
-
-
-def gram(matrix: Array) -> Array:
-    """matrix @ matrix.T, in the manner of `apply`."""
-    return apply(matrix[..., None, :, :], matrix)

@@ -10,11 +10,12 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.likelihoods.density import log_density
+from jdbayes.likelihoods import scalar_density, vector_density
 from jdbayes.numerics import Floats, compiled
-from jdbayes.observations import check_count, check_dt, check_pairs
+from jdbayes.observations import MOST_DIMENSIONS, check_count, check_dt, check_pairs
 
 TOLERANCE = 2e-4
+VECTOR_TOLERANCE = 5e-3
 
 
 @jax.tree_util.register_static
@@ -70,27 +71,51 @@ class Process(Dynamics):
         sigma: Likewise; in several dimensions it may be a matrix.
         rate: Likewise: jumps per unit time.
         sizes: A NumPyro distribution of jump sizes, or a function from the state to one.
+        dimension: The number of coordinates. By default, the fewest that the coefficients suit.
     """
+
+    dimension: int | None = None
 
     def __post_init__(self) -> None:
         for name in ("sigma", "rate"):
             value = getattr(self, name)
             if isinstance(value, Real) and not 0 <= float(value) < np.inf:
                 raise ValueError(f"{name} must be finite and not negative, but it is {value}.")
+        if self.dimension is not None:
+            check_count("dimension", self.dimension)
         if self.sizes is None and (callable(self.rate) or self.rate != 0):
             raise ValueError("A jump rate needs jump sizes: pass sizes=, a NumPyro distribution.")
         if not (self.sizes is None or callable(self.sizes)):
             raise TypeError(f"sizes must be a NumPyro distribution, not {self.sizes!r}.")
 
     @jax.enable_x64(True)
+    def _coordinates(self) -> int:
+        if self.dimension is not None:
+            return self.dimension
+        errors = []
+        for d in range(1, MOST_DIMENSIONS + 1):
+            try:
+                self.check_shapes(d)
+            except ValueError as error:
+                errors.append(error)
+            else:
+                return d
+        raise ValueError(f"The coefficients suit no dimension. {errors[0]} {errors[1]}")
+
+    @jax.enable_x64(True)
     def simulate(
         self, n: int, dt: float, seed: int = 0, *, start: ArrayLike = 0.0, substeps: int = 32
     ) -> Floats:
-        """A path of n + 1 points from `start`, whose shape gives the dimension.
+        """A path of n + 1 points from `start`, which a number gives for every coordinate.
 
         Each of an interval's `substeps` is two Heun steps, with its jumps, however many, between.
         """
-        first = np.atleast_1d(np.asarray(start, float))
+        first = (
+            np.asarray(start, float).ravel()
+            if np.ndim(start)
+            else np.full(self._coordinates(), start, float)
+        )
+        self.check_shapes(len(first))
         sizes = {"n": check_count("n", n), "substeps": check_count("substeps", substeps)}
         path = np.array(
             _compiled_simulate(self, first, check_dt(dt), jax.random.key(seed), **sizes)
@@ -101,12 +126,22 @@ class Process(Dynamics):
                 "Check that the coefficients are defined from start= on, or raise substeps= if "
                 "the drift is steep."
             )
-        return path if np.ndim(start) else path[:, 0]
+        return path if np.ndim(start) or len(first) > 1 else path[:, 0]
 
     @jax.enable_x64(True)
     def transition_logpdf(self, x: ArrayLike, y: ArrayLike, dt: float) -> Floats:
-        """The log density of y a time dt after x, for scalar states, pairwise."""
-        starts, ends = check_pairs(x, y)
-        pairs = starts.ravel(), ends.ravel()
-        values = log_density(_Known(self), np.zeros((1, 0)), *pairs, check_dt(dt), TOLERANCE)
-        return values.reshape(starts.shape)[()]
+        """The log density of y a time dt after x, pairwise.
+
+        If the process has several coordinates they are the last axis, and each value is a Monte
+        Carlo estimate with a standard error under 0.005.
+        """
+        (starts, ends), d, dt = check_pairs(x, y), self._coordinates(), check_dt(dt)
+        known = _Known(self), np.zeros((1, 0))
+        if d == 1:
+            values = scalar_density.log_density(*known, starts.ravel(), ends.ravel(), dt, TOLERANCE)
+            return values.reshape(starts.shape)[()]
+        if starts.shape[-1:] != (d,):
+            raise ValueError(f"The last axis of x and y must hold the process's {d} coordinates.")
+        pairs = starts.reshape(-1, d), ends.reshape(-1, d)
+        values = vector_density.log_density(*known, *pairs, dt, VECTOR_TOLERANCE).whole
+        return values.reshape(starts.shape[:-1])[()]

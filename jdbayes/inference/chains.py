@@ -1,17 +1,17 @@
-"""Several chains on all cores, which warm up together and share what they learn."""
+"""Several chains, on all cores or on a GPU, which warm up together and share what they learn."""
 
 import threading
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import NamedTuple
 
 import jax
 import numpy as np
 
-from jdbayes.inference.nuts import Stats, move_skeletons, nuts_step
-from jdbayes.inference.skeleton_moves import Skeletons
+from jdbayes.inference.imputation import Imputation, keys_from, stuck_intervals
+from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, on_all_cores
+from jdbayes.numerics import Floats, on_accelerator, on_all_cores
 from jdbayes.posterior.mode import Laplace, curvature_root
 from jdbayes.posterior.target import Target
 
@@ -70,50 +70,66 @@ def safest_step(step_size: float) -> float:
     return float(min(step_size, TRAJECTORY / leapfrogs))
 
 
-@dataclass
-class _Chain:
-    target: Target
-    rng: np.random.Generator
-    z: Floats
-    skeletons: Skeletons | None
+class _Group:
+    """Chains that advance in step, along a leading axis: one on a CPU core, or all on a GPU."""
 
-    def __post_init__(self) -> None:
-        self.theta = self.target.theta(self.z)
-        for _ in range(SKELETON_BURN_IN if self.skeletons else 0):
-            self._move_skeletons()
-        self.potential, self.gradient = self.target.evaluate(self.z)
+    def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
+        self.rngs, self.z, self.imputation = rngs, z, None
+        if isinstance(target.likelihood, ImputedSkeleton):
+            self.imputation = Imputation(target.space, target.likelihood, rngs)
+            target = replace(target, likelihood=target.likelihood.given(None))
+        self.target, self.bridges = jax.device_put(target), None
 
-    def _key(self) -> np.ndarray:
-        return self.rng.integers(2**32, size=2, dtype=np.uint32)
+    @property
+    def theta(self) -> Floats:
+        return self.target.theta(self.z)
 
-    def _given(self, bridge: object) -> Target:
-        return replace(self.target, likelihood=replace(self.target.likelihood, bridge=bridge))
+    def chain_target(self, chain: int) -> Target:
+        return self.target.given(jax.tree.map(lambda field: field[chain], self.bridges))
 
-    def _move_skeletons(self) -> None:
-        self.skeletons, bridge = move_skeletons(
-            self._given(None), self.theta, self.skeletons, self._key()
-        )
-        self.target = self._given(bridge)
+    def compilations(self) -> list[Callable[[], object]]:
+        """Jobs that compile what sampling needs, and change nothing."""
+        jobs: list[Callable[[], object]] = [self._lower_nuts]
+        if self.imputation:
+            self.bridges = self.imputation.bridges()
+            jobs += self.imputation.compilations(self.theta)
+            jobs += [lambda: self.chain_target(0).evaluate(self.z[0])]
+        return jobs
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: float) -> Draws:
-        if self.skeletons:
-            self._move_skeletons()
-            self.potential, self.gradient = self.target.evaluate(self.z)
-        state = self.z, self.potential, self.gradient
-        moved = nuts_step(self.target, *roots, *state, step_size, self._key())
-        self.z, potential, self.gradient, stats = map(np.asarray, moved)
-        self.potential = float(potential)
-        self.theta = self.target.theta(self.z)
+    def _lower_nuts(self) -> None:
+        (count, size), unit = self.z.shape, np.ones(len(self.z))
+        state = self.z, unit, self.z, unit, np.zeros((count, 2), np.uint32)
+        roots = jax.device_put((np.eye(size), np.eye(size)))
+        nuts_step.lower(self.target, roots, self.bridges, *state).compile()
+
+    def refresh(self, sweeps: int) -> None:
+        """Move the skeletons, if any, and evaluate the potential given them."""
+        if self.imputation:
+            theta = self.theta
+            for _ in range(sweeps):
+                self.bridges = self.imputation.sweep(theta)
+        values = (self.chain_target(chain).evaluate(z) for chain, z in enumerate(self.z))
+        self.potential, self.gradient = map(np.array, zip(*values, strict=True))
+
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
+        if self.imputation:
+            self.refresh(1)
+        state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
+        moved = nuts_step(self.target, roots, self.bridges, *state)
+        self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
         return Draws(self.z, self.theta, self.gradient, stats)
 
 
-def compile_for(target: Target) -> None:
-    """Compile NUTS for targets shaped like this one, which may take as long as finding the mode."""
-    z = np.zeros(len(target.tilt.slope))
-    roots = jax.device_put((np.eye(len(z)), np.eye(len(z))))
-    nuts_step.lower(
-        jax.device_put(target), *roots, z, 0.0, z, 0.1, np.zeros(2, np.uint32)
-    ).compile()
+def _group_size(chains: int) -> int:
+    return chains if on_accelerator() else 1
+
+
+def compile_for(target: Target, chains: int) -> None:
+    """Compile NUTS for grids shaped like this one, which may take as long as finding the mode."""
+    for job in _Group(
+        target, [], np.zeros((_group_size(chains), target.space.size))
+    ).compilations():
+        job()
 
 
 class Chains:
@@ -125,46 +141,47 @@ class Chains:
         laplace: Laplace,
         count: int,
         rng: np.random.Generator,
-        tick: Callable[[], object],
+        tick: Callable[[int], object],
     ) -> None:
-        imputed = isinstance(target.likelihood, ImputedSkeleton)
-        skeletons = jax.device_put(Skeletons.start(target.likelihood)) if imputed else None
-        starts = laplace.draws(count, rng, DISPERSION)
-        target = jax.device_put(target)
-        self.chains = [
-            _Chain(target, *pair, skeletons) for pair in zip(rng.spawn(count), starts, strict=True)
+        starts, rngs, size = (
+            laplace.draws(count, rng, DISPERSION),
+            rng.spawn(count),
+            _group_size(count),
+        )
+        self.groups = [
+            _Group(target, rngs[i : i + size], starts[i : i + size]) for i in range(0, count, size)
         ]
-        self.root, self.step_size, self.tick, self.sweeps = laplace.root, 0.2, tick, 0
-        self.acceptance = ACCEPTANCE
-        if imputed:  # given the paths, the parameters are more tightly held
-            at_mode = _Chain(target, rng, laplace.mode, skeletons)
-            self.root = curvature_root(
-                at_mode.target.evaluate, laplace.mode, np.eye(len(self.root))
-            )
-        # Compile here, not on every thread at once.
-        self.chains[0].advance(self._roots(), 1e-3)
-
-    def _roots(self) -> tuple[Floats, Floats]:
-        return jax.device_put((self.root, np.linalg.inv(self.root)))
+        self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
+        # Compile each thing once, not on every thread at once.
+        on_all_cores(lambda job: job(), self.groups[0].compilations())
+        on_all_cores(lambda group: group.refresh(SKELETON_BURN_IN), self.groups)
+        if self.groups[0].imputation:  # given the paths, the parameters are more tightly held
+            at_mode = _Group(target, rng.spawn(size), np.tile(laplace.mode, (size, 1)))
+            at_mode.refresh(SKELETON_BURN_IN)
+            objective = at_mode.chain_target(0).evaluate
+            self.root = curvature_root(objective, laplace.mode, np.eye(len(self.root)))
 
     def run(self, count: int, adapt: bool = False) -> Draws:
-        roots, interrupted = self._roots(), threading.Event()
+        roots, interrupted = (
+            jax.device_put((self.root, np.linalg.inv(self.root))),
+            threading.Event(),
+        )
 
-        def advance(chain: _Chain) -> Draws:
-            step_size, draws = self.step_size if adapt else safest_step(self.step_size), []
+        def advance(group: _Group) -> Draws:
+            first, draws = self.step_size if adapt else safest_step(self.step_size), []
+            step_size = np.full(len(group.z), first)
             for i in range(count):
-                draws.append(chain.advance(roots, step_size))
+                draws.append(group.advance(roots, step_size))
                 if adapt:
-                    excess = Stats(*draws[-1].stats).acceptance_rate - self.acceptance
-                    step_size *= float(np.exp(2 * excess / (i + 3) ** 0.6))
-                self.tick()
+                    excess = Stats(*draws[-1].stats.T).acceptance_rate - self.acceptance
+                    step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
+                self.tick(len(group.z))
                 if interrupted.is_set():
                     break
-            return Draws(*map(np.stack, zip(*draws, strict=True)))
+            return Draws(*(np.stack(field, axis=1) for field in zip(*draws, strict=True)))
 
-        by_chain = on_all_cores(advance, self.chains, on_interrupt=interrupted.set)
-        draws = Draws(*map(np.stack, zip(*by_chain, strict=True)))
-        self.sweeps += count
+        by_group = on_all_cores(advance, self.groups, on_interrupt=interrupted.set)
+        draws = Draws(*map(np.concatenate, zip(*by_group, strict=True)))
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
@@ -190,10 +207,10 @@ class Chains:
 
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""
-        target = jax.device_put(target)
-        self.chains = [replace(chain, target=target) for chain in self.chains]
+        for group in self.groups:
+            group.target = jax.device_put(target)
+            group.refresh(0)
 
     def stuck_intervals(self) -> int:
-        """How many intervals' bridges moved, in some chain, in under 2% of its sweeps."""
-        moves = [chain.skeletons.moves for chain in self.chains if chain.skeletons]
-        return int((np.min(moves, axis=0) < 0.02 * self.sweeps).sum()) if moves else 0
+        imputations = [group.imputation for group in self.groups if group.imputation]
+        return stuck_intervals(imputations) if imputations else 0

@@ -31,5 +31,4 @@ def read_mcmc(bound: BoundModel, mcmc: MCMC) -> Run:
     stats = {"diverging": np.zeros(z.shape[:2], bool)}
     stats |= {_STATS[name]: np.asarray(fields[name]) for name in _STATS.keys() & fields.keys()}
     run = Run.of(bound.plan, bound.target, z, bound.target.theta(z), stats)
-    on_grid = bound.target is bound.plan.target
-    return run.with_checks(shift=bound.plan.shift(z, columns(run.report), on_grid))
+    return run.with_checks(shift=bound.plan.shift(bound.target, z, columns(run.report)))

@@ -1,4 +1,4 @@
-"""One iteration of one chain: NUTS for the parameters, after a sweep of the skeletons if any."""
+"""One iteration of NUTS for the parameters."""
 
 from typing import NamedTuple
 
@@ -7,9 +7,8 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer import hmc_util
 
-from jdbayes.inference.skeleton_moves import Skeletons, sweep
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import compiled
+from jdbayes.numerics import compiled, together
 from jdbayes.posterior.target import Target
 
 MAX_TREE_DEPTH = 8
@@ -27,19 +26,7 @@ class Stats(NamedTuple):
     diverging: Array
 
 
-@compiled
-def move_skeletons(
-    target: Target, theta: Array, skeletons: Skeletons, key: Array
-) -> tuple[Skeletons, Bridge]:
-    """New skeletons at theta, and their paths."""
-    skeletons = sweep(
-        target.likelihood, target.space.dynamics(theta), skeletons, jax.random.wrap_key_data(key)
-    )
-    return skeletons, target.likelihood.bridge_for(skeletons.jumps, skeletons.noise)
-
-
-@compiled
-def nuts_step(
+def _step(
     target: Target,
     root: Array,
     inverse_root: Array,
@@ -72,3 +59,11 @@ def nuts_step(
     )
     moved = z + root @ tree.z_proposal
     return moved, tree.z_proposal_pe, tree.z_proposal_grad @ inverse_root, jnp.hstack(stats)
+
+
+@compiled
+def nuts_step(
+    target: Target, roots: tuple[Array, Array], bridges: Bridge | None, *state: Array
+) -> tuple[Array, Array, Array, Array]:
+    """`_step` for chains along a leading axis, each given its own imputed paths, if any."""
+    return together(lambda bridge, *own: _step(target.given(bridge), *roots, *own), bridges, *state)

@@ -1,6 +1,5 @@
 """From transitions to posterior draws: sample, check, refine, and go on until converged."""
 
-from collections.abc import Iterator
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
 from functools import partial
@@ -12,17 +11,17 @@ from tqdm.auto import tqdm
 from jdbayes.inference.chains import WINDOWS, Chains, Draws, compile_for
 from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, Diagnostics, check_alive
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.models.base import Likelihood, Model
+from jdbayes.models.base import Model
 from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
-from jdbayes.posterior.plan import NEGLIGIBLE, Plan
+from jdbayes.posterior.grid_plan import GridPlan
+from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan
 from jdbayes.posterior.report import Points, columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
 FIRST_DRAWS = 1600
 MOST_DRAWS = 20_000
 EXTRA_WARM_UPS = 2
-SKELETON_REFINEMENTS = 2
 
 
 @dataclass(frozen=True)
@@ -47,25 +46,13 @@ class Run:
         points = report_points(plan.transitions, plan.space.frame)
         report = reported(plan.space, theta, points)
         diagnostics = Diagnostics.of(columns(report), stats["diverging"])
-        described = target.likelihood.describe(), plan.reference.likelihood.describe()
+        described = target.likelihood.describe(), plan.describe_reference()
         return cls(
             plan.transitions, plan.space, theta, stats, points, report, diagnostics, *described
         )
 
     def with_checks(self, **checks: object) -> "Run":
         return replace(self, diagnostics=replace(self.diagnostics, **checks))  # type: ignore[arg-type]
-
-
-def _attempts(plan: Plan, likelihood: Likelihood) -> Iterator[tuple[Plan, Target]]:
-    """Likelihoods to try, cheapest first."""
-    finer = plan if likelihood != "skeleton" else None
-    while finer is not None:
-        plan = finer
-        yield plan, plan.target
-        finer = plan.finer()
-    if likelihood == "skeleton" or (likelihood == "auto" and plan.has_closed_form):
-        for refinements in range(SKELETON_REFINEMENTS + 1):
-            yield plan, plan.skeleton(ImputedSkeleton, refinements)
 
 
 class _Attempt:
@@ -75,13 +62,13 @@ class _Attempt:
         self, plan: Plan, target: Target, count: int, rng: np.random.Generator, bar: tqdm
     ) -> None:
         self.plan, self.target, self.count, self.bar = plan, target, count, bar
-        self.on_grid = target is plan.target
+        self.on_grid = target.tilt is not None
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan.laplace, count, rng, bar.update)
         early = self.chains.warm_up()
-        if self.on_grid:
-            self.plan = plan.retilted(early.theta)
-            self.chains.switch_to(self.plan.target)
+        if self.on_grid and isinstance(plan, GridPlan):
+            self.plan = retilted = plan.retilted(early.theta)
+            self.chains.switch_to(retilted.target)
 
     def _expect(self, phase: str, draws: int) -> None:
         self.bar.total = self.bar.n + self.count * draws
@@ -109,7 +96,7 @@ class _Attempt:
 
     def _check_resolution(self) -> None:
         self.bar.set_description("checking")
-        self.shift = self.plan.shift(self.draws.z, columns(self.run.report), self.on_grid)
+        self.shift = self.plan.shift(self.target, self.draws.z, columns(self.run.report))
 
     def converge(self) -> None:
         checked, most = self.draws, MOST_DRAWS // self.count
@@ -127,12 +114,14 @@ class _Attempt:
 
 
 @jax.enable_x64(True)
-def _compile_ahead(transitions: Transitions, likelihood: Likelihood, start: Target) -> None:
+def _compile_ahead(
+    transitions: Transitions, likelihood: Likelihood, chains: int, start: Target
+) -> None:
     """Compile what sampling will need while the main thread compiles and runs the mode search."""
     space = start.space
     reported(space, space.whitening.flat_loc[None, None], report_points(transitions, space.frame))
-    if likelihood != "skeleton":
-        compile_for(start)
+    if likelihood != "skeleton" and transitions.dimension == 1:
+        compile_for(start, chains)
 
 
 def sample(
@@ -147,9 +136,9 @@ def sample(
     rng = np.random.default_rng(seed)
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
-            ahead = partial(_compile_ahead, transitions, likelihood)
+            ahead = partial(_compile_ahead, transitions, likelihood, chains)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
-        for plan_and_target in _attempts(plan, likelihood):
+        for plan_and_target in plan.attempts(likelihood, ImputedSkeleton):
             attempt = _Attempt(*plan_and_target, chains, rng, bar)
             attempt.begin(draws or max(FIRST_DRAWS // chains, 100))
             if attempt.resolved and draws is None:

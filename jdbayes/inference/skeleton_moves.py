@@ -1,92 +1,112 @@
 """Moves that resample the skeletons of all intervals at once, given the process.
 
-Independent proposals alone leave the few intervals that jump into a steep region stuck, and those
-carry the information on the drift's tails. So every interval also gets local moves of its jumps
-and Hamiltonian moves of its bridge.
+Every interval gets independent proposals. Those alone would leave stuck the few that jump into a
+steep region, which carry the information on the drift's tails. So the hard intervals also get
+Hamiltonian moves of their bridges and local moves of their jumps.
 """
 
+from collections.abc import Callable
 from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpy as np
 from jax import Array
+from jax.scipy.special import logit
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.likelihoods.bridge import build_bridge, log_weights, place_jumps
-from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Leaf
+from jdbayes.likelihoods.bridge import Skeletons, log_weights
+from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
 
-JUMP_MOVES = 6
+FRESH_MOVES = 1
+LOCAL_MOVES = 6
 LEAPFROGS = 3
 
-
-class Skeletons(NamedTuple):
-    """Jump flags and innovations per slot, and how often each interval's bridge has moved."""
-
-    jumps: Leaf
-    noise: Leaf
-    moves: Leaf
-
-    @classmethod
-    def start(cls, likelihood: ImputedSkeleton) -> "Skeletons":
-        """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
-        layout = likelihood.layout
-        likely = (likelihood.chance > 0.5)[layout.path]
-        jumps = likely & (layout.place == layout.substeps[layout.path] - 1)
-        return cls(jumps, np.zeros_like(layout.ahead), np.zeros(len(layout.first), int))
+# A proposed state, and for each path the log of the reverse proposal's density over this one's.
+type Proposal = Callable[[Paths, Skeletons, Array], tuple[Skeletons, Array]]
 
 
-def _propose_jumps(
-    likelihood: ImputedSkeleton, now: Skeletons, key: Array
-) -> tuple[Array, Array, Array]:
-    """New flags and innovations, and the log proposal ratio. Each path picks one kind of move."""
-    layout, path = likelihood.layout, likelihood.layout.path
-    path_key, slot_key, noise_key = jax.random.split(key, 3)
-    kind, where, refresh = jax.random.uniform(path_key, (3, len(layout.first)))[:, path]
-    count, place, chance = layout.substeps[path], layout.place, likelihood.chance[path]
-    chosen = (where * count).astype(int)
+class Swept(NamedTuple):
+    """New skeletons, and which paths moved. They are valid only if there was room for `flagged`,
+    the most jump flags that any proposal held."""
 
-    # Exchange two neighbouring sub-steps, which moves one node. Or turn all of them round.
+    skeletons: Skeletons
+    moved: Array
+    flagged: Array
+
+
+def _mixed(take: Array, new: Skeletons, old: Skeletons) -> Skeletons:
+    return jax.tree.map(lambda a, b: jnp.where(take, a.T, b.T).T, new, old)
+
+
+def _afresh(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
+    layout, (uniform_key, noise_key) = paths.layout, jax.random.split(key)
+    each = (paths.chance / jnp.maximum(layout.substeps, 1))[layout.path] * layout.live
+    coin, picks = jax.random.uniform(uniform_key, (2, len(each)))
+    jumps = coin < each
+    removed = now.jumps.astype(int) - jumps
+    log_ratio = layout.per_path(jnp.where(removed != 0, removed * logit(each), 0.0))
+    return Skeletons(jumps, jax.random.normal(noise_key, now.noise.shape), picks), log_ratio
+
+
+def _nearby(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
+    """Each path picks one kind of move. All are symmetric but the last."""
+    layout, (path_key, fresh_key) = paths.layout, jax.random.split(key)
+    kinds, where, renew = jax.random.uniform(path_key, (3, len(layout.first)))
+    kind, count, place = kinds[layout.path], layout.substeps[layout.path], layout.place
+    chosen, sign = (where[layout.path] * count).astype(int), jnp.sign(where - 0.5)[layout.path]
+
+    # Exchange two neighbouring sub-steps, which moves one node. Or turn them all round.
     partner = (chosen + 1) % count
     swapped = jnp.where(place == chosen, partner, jnp.where(place == partner, chosen, place))
-    shifted = (place + jnp.where(where < 0.5, 1, -1)) % count
-    source = jnp.where(kind < 0.15, swapped, jnp.where(kind < 0.4, shifted, place))
-    source = layout.first[path] + jnp.where(layout.live, source, place)
-    jumps = now.jumps[source]
-    noise = jnp.where((kind < 0.15)[:, None], now.noise[source], now.noise)
+    turned = (place + jnp.where(kind < 0.35, sign.astype(int), chosen)) % count
+    source = jnp.where(kind < 0.15, swapped, jnp.where(kind < 0.55, turned, place))
+    source = layout.first[layout.path] + jnp.where(layout.live, source, place)
+    jumps, noise, picks = jax.tree.map(lambda field: field[source], now)
     # Add or remove one jump. Or draw them all afresh.
-    jumps ^= (kind > 0.4) & (kind < 0.4 + 0.2 * jnp.minimum(chance, 1)) & (place == chosen)
-    afresh, each = (kind > 0.6) & layout.live, chance / count
-    jumps = jnp.where(afresh, jax.random.uniform(slot_key, each.shape) < each, jumps)
-    removed = now.jumps.astype(int) - jumps
-    log_ratio = layout.per_path(jnp.where(afresh, removed * jax.scipy.special.logit(each), 0.0))
-    renewed = ((kind > 0.4) & (refresh < 0.5))[:, None]
-    return jumps, jnp.where(renewed, jax.random.normal(noise_key, noise.shape), noise), log_ratio
+    fresh, log_ratio = _afresh(paths, now, fresh_key)
+    jumps ^= (kind > 0.55) & (kind < 0.7) & (place == chosen)
+    jumps = jnp.where(kind > 0.7, fresh.jumps, jumps)
+    renewed = (renew < jnp.where(kinds > 0.35, 0.6, 0.0))[layout.path]
+    rest = _mixed(renewed, fresh, Skeletons(jumps, noise, picks))
+    return rest._replace(jumps=jumps), jnp.where(kinds > 0.7, log_ratio, 0.0)
 
 
-def _accept(
-    likelihood: ImputedSkeleton, now: Skeletons, jumps: Array, noise: Array, gain: Array, key: Array
-) -> tuple[Skeletons, Array]:
-    accepted = -jax.random.exponential(key, gain.shape) < gain
-    slots = accepted[likelihood.layout.path]
-    jumps, noise = jnp.where(slots, jumps, now.jumps), jnp.where(slots[:, None], noise, now.noise)
-    return now._replace(jumps=jumps, noise=noise), accepted
+def _accepted(gain: Array, key: Array) -> Array:
+    return -jax.random.exponential(key, gain.shape) < gain
 
 
-def _move_bridges(
-    likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array
-) -> tuple[Skeletons, Array]:
-    """HMC that is exact for the innovations' normal prior. Also returns the new log weights."""
-    layout = likelihood.layout
-    placement = place_jumps(layout, now.jumps, likelihood.capacity)
+def _metropolis(
+    paths: Paths, dynamics: Dynamics, propose: Proposal, count: int, now: Skeletons, key: Array
+) -> Swept:
+    def move(state: tuple[Swept, Array], turn: tuple[Array, Array]) -> tuple[tuple, None]:
+        (now, moved, flagged), weights = state
+        real, keys = turn
+        proposal, log_ratio = propose(paths, now, keys[0])
+        # The first turn only weighs the current state, so that the density is compiled once.
+        proposal = jax.tree.map(lambda new, old: jnp.where(real, new, old), proposal, now)
+        proposed = log_weights(dynamics, paths.layout, paths.bridge_for(proposal))
+        proposed = jnp.where(jnp.isnan(proposed), -jnp.inf, proposed)
+        accepted = real & _accepted(proposed - weights + log_ratio, keys[1])
+        now = _mixed(accepted[paths.layout.path], proposal, now)
+        swept = Swept(now, moved | accepted, jnp.maximum(flagged, proposal.jumps.sum()))
+        return (swept, jnp.where(accepted | ~real, proposed, weights)), None
+
+    begin = Swept(now, jnp.zeros(len(paths.chance), bool), now.jumps.sum())
+    turns = jnp.arange(count + 1) > 0, jax.random.split(key, (count + 1, 2))
+    swept = jax.lax.scan(move, (begin, jnp.zeros(len(paths.chance))), turns)[0][0]
+    return swept._replace(flagged=jnp.maximum(swept.flagged, swept.skeletons.jumps.sum()))
+
+
+def _hamiltonian(paths: Paths, dynamics: Dynamics, now: Skeletons, key: Array) -> Swept:
+    """HMC that is exact for the innovations' normal prior."""
+    layout = paths.layout
     angle_key, momentum_key, accept_key = jax.random.split(key, 3)
     # A random step for each path suits stiff intervals and easy ones without any tuning.
     angle = 0.7 * 10 ** -(jax.random.uniform(angle_key, layout.first.shape) ** 2)
-    angle = angle[layout.path][:, None]
+    angle = angle[layout.path][:, None] * layout.live[:, None]
 
     def total(noise: Array) -> tuple[Array, Array]:
-        weights = log_weights(dynamics, layout, build_bridge(layout, placement, noise))
+        weights = log_weights(dynamics, layout, paths.bridge_for(now._replace(noise=noise)))
         return weights.sum(), weights
 
     def leapfrog(state: tuple[Array, Array], entering: Array) -> tuple[tuple[Array, Array], tuple]:
@@ -98,32 +118,33 @@ def _move_bridges(
         energy = layout.per_path((noise**2 + momentum**2).sum(1)) / 2 - weights
         momentum += kick
         cos, sin = jnp.cos(angle), jnp.sin(angle)
-        turned = cos * noise + sin * momentum, cos * momentum - sin * noise
-        return turned, (noise, energy, weights)
+        return (cos * noise + sin * momentum, cos * momentum - sin * noise), (noise, energy)
 
     start = now.noise, jax.random.normal(momentum_key, now.noise.shape)
-    _, (noise, energy, weights) = jax.lax.scan(leapfrog, start, jnp.arange(LEAPFROGS + 1) > 0)
-    now, accepted = _accept(
-        likelihood, now, now.jumps, noise[-1], energy[0] - energy[-1], accept_key
+    _, (noise, energy) = jax.lax.scan(leapfrog, start, jnp.arange(LEAPFROGS + 1) > 0)
+    accepted = _accepted(energy[0] - energy[-1], accept_key)
+    now = _mixed(accepted[layout.path], now._replace(noise=noise[-1]), now)
+    return Swept(now, accepted, now.jumps.sum())
+
+
+def sweep_all(likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array) -> Swept:
+    return _metropolis(likelihood.paths, dynamics, _afresh, FRESH_MOVES, now, key)
+
+
+def sweep_hard(
+    likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array
+) -> Swept:
+    """A path counts as moved only if its bridge did: a swap of two like sub-steps proves little."""
+    paths, slots, (bridge_key, jump_key) = (
+        likelihood.hard,
+        likelihood.hard_slots,
+        jax.random.split(key),
     )
-    return now._replace(moves=now.moves + accepted), jnp.where(accepted, weights[-1], weights[0])
-
-
-def sweep(likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array) -> Skeletons:
-    bridge_key, jump_key = jax.random.split(key)
-    now, weights = _move_bridges(likelihood, dynamics, now, bridge_key)
-    if not dynamics.has_jumps:
-        return now
-
-    def move_jumps(state: tuple[Skeletons, Array], keys: Array) -> tuple[tuple, None]:
-        now, weights = state
-        jumps, noise, log_ratio = _propose_jumps(likelihood, now, keys[0])
-        proposed = log_weights(dynamics, likelihood.layout, likelihood.bridge_for(jumps, noise))
-        now, accepted = _accept(
-            likelihood, now, jumps, noise, proposed - weights + log_ratio, keys[1]
-        )
-        return (now, jnp.where(accepted, proposed, weights)), None
-
-    return jax.lax.scan(move_jumps, (now, weights), jax.random.split(jump_key, (JUMP_MOVES, 2)))[0][
-        0
-    ]
+    assert paths is not None
+    own = jax.tree.map(lambda field: field.at[slots].get(mode="fill", fill_value=0), now)
+    own, moved, flagged = _hamiltonian(paths, dynamics, own, bridge_key)
+    if dynamics.has_jumps:
+        own, _, flagged = _metropolis(paths, dynamics, _nearby, LOCAL_MOVES, own, jump_key)
+    now = jax.tree.map(lambda field, part: field.at[slots].set(part, mode="drop"), now, own)
+    everywhere = jnp.zeros(len(likelihood.paths.chance), bool)
+    return Swept(now, everywhere.at[likelihood.hard_paths].set(moved, mode="drop"), flagged)

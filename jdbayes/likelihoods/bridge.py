@@ -1,15 +1,16 @@
 """Imputed paths between observations, in any dimension, and their density.
 
-A skeleton says which sub-steps of an interval hold jumps, and gives each sub-step a standard normal
-innovation. These fix a path from x to y: a guide that follows the drift, plus a Brownian bridge
-whose jumping sub-steps are allowed to be long. The path's weight is its density under the process
-over the density of that construction, so summing over the jumps' places and averaging over the
-innovations gives the transition density. The bridge is scaled by sigma, so that holding the
-innovations fixed does not hold sigma fixed.
+A skeleton flags the sub-steps that hold jumps, and gives each sub-step a standard normal innovation
+and a uniform pick. These fix a path from x to y. Sub-steps without jumps follow a guide, plus
+Brownian increments. The last jump closes the path, and any earlier ones are drawn from a fixed law.
 
-All paths lie end to end in one array of slots: one per sub-step, and one more for the end point.
+The path's weight is its density under the process over the density of that construction, so summing
+over the flags and averaging over the rest gives the transition density. The increments are scaled
+by sigma, and their total is conditioned on the law of the closing jump. So holding the innovations
+fixed holds neither sigma nor the jump law fixed, however many sub-steps there are.
 """
 
+import math
 from typing import NamedTuple
 
 import jax
@@ -17,149 +18,155 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.dynamics import Dynamics, normal_parts
+from jdbayes.dynamics import Dynamics
+from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import step
-from jdbayes.numerics import Floats, Integers, Leaf, apply, gram
+from jdbayes.likelihoods.layout import Layout
+from jdbayes.likelihoods.noise import noise_at
+from jdbayes.likelihoods.vector_jumps import diffusion_beside_jump
+from jdbayes.matrices import apply
+from jdbayes.numerics import Floats, Leaf
+
+WIDE_SHARE = 0.1
 
 
-class Intervals(NamedTuple):
-    """What the construction uses of each interval. It is fixed before sampling.
+class Leaps(NamedTuple):
+    """The fixed normal mixture from which jumps before the last are drawn."""
 
-    `ahead` (interval, time, d) is the flow of the drift from x at evenly spaced times, and `behind`
-    the flow that ends at y. `jump_variance` is a jump's mean square over the diffusion's in dt.
-    """
-
-    x: Leaf
-    y: Leaf
-    ahead: Leaf
-    behind: Leaf
-    jump_variance: Leaf
-
-    def take(self, index: Integers) -> "Intervals":
-        return Intervals(*(field[index] for field in self))
-
-
-def _flow(dynamics: Dynamics, start: Array, h: float, limit: Array, steps: int) -> Array:
-    def advance(state: Array, _: None) -> tuple[Array, Array]:
-        # Backward flows blow up and forward ones may be stiff: a guide need only be near.
-        moved = state + jnp.clip(h * dynamics.drift_at(state), -limit / 4, limit / 4)
-        return jnp.clip(moved, start - limit, start + limit), state
-
-    return jax.lax.scan(advance, start, length=steps + 1)[1]
-
-
-def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Intervals:
-    def one(x: Array, y: Array) -> Intervals:
-        diffusion = jnp.trace(gram(dynamics.sigma_at(x))) * dt
-        jump = dynamics.sizes_at(x).mean_square() if dynamics.has_jumps else 0.0
-        jump = jnp.maximum(jump, ((y - x) ** 2).sum())
-        limit = jnp.sqrt(jump + diffusion)
-        ahead = _flow(dynamics, x, dt / 16, limit, 16)
-        behind = _flow(dynamics, y, -dt / 16, 0.7 * limit, 16)[::-1]
-        return Intervals(x, y, ahead, behind, jump / diffusion)
-
-    return jax.vmap(one)(x, y)
-
-
-class Layout(NamedTuple):
-    """Paths in slots. The first five fields are per path, the rest per slot."""
-
-    x: Leaf
-    y: Leaf
-    substeps: Leaf
-    first: Leaf
-    jump_variance: Leaf
-    path: Leaf
-    place: Leaf
-    live: Leaf
-    h: Leaf
-    ahead: Leaf
-    behind: Leaf
+    weight: Leaf
+    mean: Leaf
+    root: Leaf
+    inverse_root: Leaf
 
     @classmethod
-    def build(cls, intervals: Intervals, substeps: Integers, dt: float) -> "Layout":
-        path = np.repeat(np.arange(len(substeps)), substeps + 1)
-        first = np.cumsum(substeps + 1) - substeps - 1
-        place, count = np.arange(len(path)) - first[path], substeps[path]
+    def near(cls, law: NormalMixture, diffusion: Floats) -> "Leaps":
+        """A law blurred by diffusion, with one wide kernel for whatever it leaves out."""
+        weight, mean, covariance = map(np.asarray, law)
+        square = np.tensordot(weight, covariance + mean[:, None] * mean[..., None], 1)
+        root = np.linalg.cholesky(np.concatenate([1.3 * covariance, 2 * square[None]]) + diffusion)
+        weight = np.append((1 - WIDE_SHARE) * weight, WIDE_SHARE)
+        return cls(weight, np.vstack([mean, 0 * mean[0]]), root, np.linalg.inv(root))
 
-        def increments(flow: Floats) -> Floats:
-            time = place / count * (flow.shape[1] - 1)
-            before = np.minimum(time.astype(int), flow.shape[1] - 2)
-            share = (time - before)[:, None]
-            states = (1 - share) * flow[path, before] + share * flow[path, before + 1]
-            return np.diff(states, axis=0, append=states[-1:]) * (place < count)[:, None]
-
-        per_path = intervals.x, intervals.y, substeps, first, intervals.jump_variance * substeps
-        guides = increments(intervals.ahead), increments(intervals.behind)
-        return cls(*per_path, path, place, place < count, dt / count, *guides)
-
-    def per_path(self, values: Array) -> Array:
-        return jax.ops.segment_sum(values, self.path, len(self.first), indices_are_sorted=True)
-
-    def running(self, values: Array) -> tuple[Array, Array]:
-        """For each slot, the sum over the earlier slots of its path, and over the whole path."""
-        earlier = jnp.cumsum(values, 0) - values
-        earlier -= earlier[self.first][self.path]
-        return earlier, earlier[self.first + self.substeps][self.path]
+    def sizes(self, picks: Array, innovations: Array) -> tuple[Array, Array]:
+        """The jumps that these give, and their log density."""
+        kernel = (picks[:, None] > jnp.cumsum(self.weight)[:-1]).sum(1)
+        sizes = jnp.asarray(self.mean)[kernel] + apply(jnp.asarray(self.root)[kernel], innovations)
+        shocks = apply(self.inverse_root, sizes[:, None] - self.mean)
+        heights = self.weight * jnp.diagonal(
+            self.inverse_root / math.sqrt(2 * math.pi), 0, 1, 2
+        ).prod(1)
+        return sizes, jax.nn.logsumexp(jnp.log(heights) - (shocks**2).sum(-1) / 2, axis=1)
 
 
-class Placement(NamedTuple):
-    """What follows from the places of the jumps alone."""
+class Skeletons(NamedTuple):
+    """For each slot: whether it holds jumps, its innovation, and its pick of a kernel."""
 
-    jumps: Array
-    jumping_slots: Array
-    overflow: Array
-    guide: Array
-    variance: Array
-    share: Array
-
-
-def place_jumps(layout: Layout, jumps: Array, capacity: int) -> Placement:
-    """At most `capacity` slots in all may hold jumps; paths beyond that get no weight."""
-    variance = layout.live + jumps * jnp.asarray(layout.jump_variance)[layout.path]
-    so_far, total = layout.running(variance)
-    share = (so_far / total)[:, None]
-    earlier, count = layout.running(jumps.astype(jnp.int32))
-    before, after = (earlier == 0) & ~jumps, (earlier == count) & (count > 0)
-    drifted, whole = layout.running(before[:, None] * layout.ahead + after[:, None] * layout.behind)
-    x, y = jnp.asarray(layout.x)[layout.path], jnp.asarray(layout.y)[layout.path]
-    guide = x + drifted + share * (y - x - whole)
-    (slots,) = jnp.nonzero(jumps, size=capacity, fill_value=len(jumps) - 1)
-    return Placement(jumps, slots, jumps & (jnp.cumsum(jumps) > capacity), guide, variance, share)
+    jumps: Leaf
+    noise: Leaf
+    picks: Leaf
 
 
 class Bridge(NamedTuple):
-    """A path for unit sigma about its guide, and the log density of its construction."""
+    """All of the construction that does not depend on the process.
 
-    placement: Placement
+    A node is at base + sigma @ wiggle + lever * (the total diffusion of a path that jumps).
+    """
+
+    # Per slot. `closer` is the place, among `flagged`, of its path's closing jump.
+    jumps: Array
+    base: Array
     wiggle: Array
+    lever: Array
+    closer: Array
+    # Per flagged slot, padded to a fixed capacity.
+    flagged: Array
+    closes: Array
+    remainder: Array
+    quiet_time: Array
+    shock: Array
+    # Per path: how many increments sigma scales, and the construction's log density at unit sigma.
+    scaled: Array
     log_density: Array
 
 
-def build_bridge(layout: Layout, placement: Placement, noise: Array) -> Bridge:
-    d, noise = noise.shape[1], noise * layout.live[:, None]
-    walk, whole = layout.running(jnp.sqrt(placement.variance)[:, None] * noise)
-    log_variance = jnp.log(2 * np.pi * layout.h * (placement.variance + ~layout.live))
-    steps = layout.per_path((noise**2).sum(1) + d * log_variance * layout.live)
-    total = layout.per_path(placement.variance)
-    end = (whole[layout.first] ** 2).sum(1) / total
-    end += d * jnp.log(2 * np.pi * layout.h[layout.first] * total)
-    wiggle = jnp.sqrt(layout.h)[:, None] * (walk - placement.share * whole)
-    return Bridge(placement, wiggle, (end - steps) / 2)
+def build_bridge(layout: Layout, leaps: Leaps | None, now: Skeletons, capacity: int) -> Bridge:
+    """The result is valid only if at most `capacity` slots are flagged."""
+    layout = jax.tree.map(jnp.asarray, layout)
+    jumps, path, d = jnp.asarray(now.jumps), layout.path, layout.x.shape[1]
+    earlier, count = layout.running(jumps.astype(jnp.int32))
+    quiet, quiet_count, jumped = layout.live & ~jumps, layout.substeps - count, count > 0
+    closing, after = jumps & (earlier == count[path] - 1), (earlier == count[path]) & jumped[path]
+    (flagged,) = jnp.nonzero(jumps, size=capacity, fill_value=len(jumps) - 1)
+
+    moves = ((earlier == 0) * (1 - jumps / 2))[:, None] * layout.ahead
+    moves += (after + closing / 2)[:, None] * layout.behind
+    log_density = -((now.noise**2).sum(1) + d * jnp.log(2 * np.pi * layout.h)) / 2 * quiet
+    if leaps is not None:
+        free = (jumps & ~closing)[flagged]
+        sizes, log_leap = leaps.sizes(*(jnp.asarray(a)[flagged] for a in (now.picks, now.noise)))
+        moves = moves.at[flagged].add(free[:, None] * sizes)
+        log_density = log_density.at[flagged].add(free * log_leap)
+    (moved, whole), (walk, walked) = (
+        layout.running(moves),
+        layout.running(quiet[:, None] * now.noise),
+    )
+    remainder, spread = layout.y - layout.x - whole, jnp.maximum(quiet_count, 1)
+    share = (layout.place - earlier) / spread[path]
+    shock, h = walked / jnp.sqrt(spread)[:, None], layout.h[layout.first]
+    # Without a jump the total is given, so its density is not part of the construction's.
+    pinned = ~jumped & (layout.substeps > 0)
+    total = -((shock**2).sum(1) + d * jnp.log(2 * np.pi * h * spread)) / 2
+    own = path[flagged]
+    return Bridge(
+        jumps=jumps,
+        base=layout.x[path]
+        + moved
+        + jnp.where(jumped[path], after, share)[:, None] * remainder[path],
+        wiggle=jnp.sqrt(layout.h)[:, None] * (walk - share[:, None] * walked[path]),
+        lever=jumped[path] * (share - after),
+        closer=jnp.clip(jnp.cumsum(count) - 1, 0, capacity - 1)[path],
+        flagged=flagged,
+        closes=closing[flagged],
+        remainder=remainder[own],
+        quiet_time=(quiet_count * h)[own],
+        shock=shock[own],
+        scaled=quiet_count - pinned,
+        log_density=layout.per_path(log_density) - pinned * total,
+    )
+
+
+def nodes(dynamics: Dynamics, layout: Layout, bridge: Bridge) -> tuple[Array, Array]:
+    """The state at each slot, and for each path the log of the volume that the process gives it."""
+    noise, path = noise_at(dynamics, (layout.x + layout.y) / 2), jnp.asarray(layout.path)
+    states = bridge.base + noise.take(path).colour(bridge.wiggle)
+    log_volume = -bridge.scaled * jnp.log(noise.inverse_volume())
+    if not dynamics.has_jumps:
+        return states, log_volume
+    own, h = path[bridge.flagged], jnp.asarray(layout.h)[bridge.flagged]
+    given = bridge.remainder, bridge.quiet_time, h, bridge.shock
+    starts = jnp.asarray(layout.x)[own]
+    total, narrowing = diffusion_beside_jump(dynamics, starts, noise.take(own), *given)
+    states += bridge.lever[:, None] * total[bridge.closer]
+    return states, log_volume.at[own].add(bridge.closes * narrowing)
+
+
+def log_steps(
+    dynamics: Dynamics, layout: Layout, jumps: Array, flagged: Array, states: Array
+) -> Array:
+    """For each slot, the log density of its sub-step and its flag."""
+    here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
+    h, lumped = jnp.asarray(layout.h), jnp.asarray(layout.lumped)
+    quiet = step.log_without_jumps(here.take(np.s_[:-1]), here.take(np.s_[1:]), h)
+    terms = jnp.where(layout.live & ~jumps, quiet + jnp.log1p(-lumped), 0.0)
+    if not dynamics.has_jumps:
+        return terms
+    jumping = step.log_with_jumps(dynamics, here.take(flagged), here.take(flagged + 1), h[flagged])
+    jumping = jnp.logaddexp(jumping, quiet[flagged] + jnp.log(lumped[flagged]))
+    return terms.at[flagged].add(jnp.where(jumps[flagged], jumping, 0.0))
 
 
 def log_weights(dynamics: Dynamics, layout: Layout, bridge: Bridge) -> Array:
     """For each path, the log of its density under the process over that of its construction."""
-    sigma = (jax.vmap(dynamics.sigma_at)(layout.x) + jax.vmap(dynamics.sigma_at)(layout.y)) / 2
-    placement, h = bridge.placement, jnp.asarray(layout.h)
-    states = placement.guide + apply(sigma[layout.path], bridge.wiggle)
-    here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
-    quiet = step.log_without_jumps(here.take(np.s_[:-1]), here.take(np.s_[1:]), h)
-    terms = jnp.where(layout.live & ~placement.jumps, quiet, 0.0)
-    if dynamics.has_jumps:
-        at = placement.jumping_slots
-        jumping = step.log_with_jumps(dynamics, here.take(at), here.take(at + 1), h[at])
-        terms = terms.at[at].add(jnp.where(placement.jumps[at], jumping, 0.0))
-        terms = jnp.where(placement.overflow, -jnp.inf, terms)
-    unit = normal_parts(0 * layout.x, gram(sigma) / (2 * np.pi))[1]  # 1 / |det sigma|
-    return layout.per_path(terms) - (layout.substeps - 1) * jnp.log(unit) - bridge.log_density
+    states, log_volume = nodes(dynamics, layout, bridge)
+    terms = log_steps(dynamics, layout, bridge.jumps, bridge.flagged, states)
+    return layout.per_path(terms) + log_volume - bridge.log_density

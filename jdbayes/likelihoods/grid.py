@@ -11,7 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.dynamics import Dynamics, NormalMixture
+from jdbayes.dynamics import Dynamics
+from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis, StepSize
 from jdbayes.likelihoods.stencil import POINTS, Stencil
@@ -82,8 +83,9 @@ class Matrix:
         """log p between nodes; without `jumps`, the part of it due to paths that do not jump."""
         nodes, widths, h = jnp.asarray(self.nodes), self.widths, self.dt / 2**self.squarings
         here = step.local(dynamics, nodes[:, None])
-        sigma = jnp.sqrt(_resolved(h * here.sigma**2, widths[:, None, None]) / h)
-        here = here._replace(sigma=jnp.copysign(sigma, here.sigma))
+        sigma = jnp.sqrt(_resolved(h * here.noise.factor**2, widths) / h)
+        noise = here.noise._replace(factor=jnp.copysign(sigma, here.noise.factor))
+        here = here._replace(noise=noise)
         exponent, factor = step.diffusion_parts(here.take(np.s_[:, None]), here, h)
         matrix = factor * jnp.exp(exponent) * widths
         matrix *= 1 / (matrix.sum(1, keepdims=True) + 1e-100)

@@ -1,71 +1,78 @@
-"""The data-augmented likelihood, in two forms on the one path density of `bridge`.
+"""The data-augmented likelihood, in the forms that samplers need, on the one density of `bridge`.
 
-Intervals for which one closed-form step is accurate are not imputed: they go in `direct`.
+In one dimension, intervals for which one closed-form step is accurate go in a table, `direct`.
 """
 
-import itertools
-from dataclasses import dataclass
-from typing import NamedTuple
+from dataclasses import dataclass, replace
 
 import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import pdtrc
 
 from jdbayes.dynamics import Dynamics
-from jdbayes.likelihoods import step
 from jdbayes.likelihoods.bridge import (
     Bridge,
-    Intervals,
-    Layout,
-    Placement,
+    Leaps,
+    Skeletons,
     build_bridge,
-    describe_intervals,
+    log_steps,
     log_weights,
-    place_jumps,
 )
 from jdbayes.likelihoods.grid import Table
-from jdbayes.numerics import Floats, Integers, Leaf, compiled
+from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, Layout
+from jdbayes.likelihoods.placements import Placements, places_within
+from jdbayes.likelihoods.survey import Survey
+from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up, round_up_finely
+
+# A one-step interval has its jump summed out once that is about this likely.
+WORTH_SUMMING = 0.2
+# Intervals this likely to jump, or this rough, get local moves as well as independent ones.
+HARD_PROBABILITY, HARD_ROUGHNESS = 0.1, 1.0
 
 
-class Survey(NamedTuple):
-    """Each interval under a rough estimate of the process.
+def _describe(substeps: Integers) -> str:
+    return f"skeleton, {(substeps > 1).sum()} intervals split into up to {substeps.max()} sub-steps"
 
-    `roughness` is dt over the shortest time in which the coefficients act near it. A move is `far`
-    if one typical jump would not cover it.
+
+def _padded(layout: Layout, coarsely: bool = False) -> Layout:
+    lengths = len(layout.first), len(layout.path)
+    return layout.padded(*(round_up(n, 32) if coarsely else round_up_finely(n) for n in lengths))
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Paths:
+    """One path for each of some intervals.
+
+    `chance` is, per path, how many sub-steps a fresh proposal flags on average. `capacity` is how
+    many flagged slots the compiled code has room for; the sampler raises it whenever it is short.
     """
 
-    intervals: Intervals
-    roughness: Leaf
-    expected_jumps: Leaf
-    jump_probability: Leaf
-    far: Leaf
+    layout: Layout
+    leaps: Leaps | None
+    chance: Leaf
+    capacity: int = jax.tree.static()
 
-    def take(self, index: Integers) -> "Survey":
-        return jax.tree.map(lambda field: field[index], self)
+    @classmethod
+    def build(cls, seen: Survey, substeps: Integers, coarsely: bool = False) -> "Paths":
+        probability, one_step = seen.jump_probability, substeps == 1
+        lumped = one_step * np.minimum(probability / WORTH_SUMMING, 1)
+        chance = lumped + (1 - lumped) * probability + ~one_step * seen.several_probability
+        chance += (0.01 + 0.1 * seen.expected_jumps) * (seen.expected_jumps > 0)
+        chance = np.minimum(chance, np.where(one_step, 1 - 1e-12, 0.7 * substeps))
+        layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped), coarsely)
+        needed = 1.1 * chance.sum() + 5 * np.sqrt(chance.sum())
+        capacity = round_up(needed, 32) if coarsely else round_up_finely(needed)
+        return cls(layout, seen.leaps, pad_to(chance, len(layout.first), 0.0), capacity)
 
+    def bridge_for(self, skeletons: Skeletons) -> Bridge:
+        return build_bridge(self.layout, self.leaps, skeletons, self.capacity)
 
-def survey(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Survey:
-    ends = jnp.stack([x, y])
-    reach = jnp.sqrt(dt * (jax.vmap(jax.vmap(dynamics.sigma_at))(ends) ** 2).sum(-1))
-    probes = jnp.concatenate([ends - reach, ends + reach])
-    near = jax.vmap(lambda states: step.local(dynamics, states))(probes)
-    pull = jnp.sqrt((near.drift_slope**2).sum((-1, -2))) + (near.sigma_slope**2).sum((-1, -2, -3))
-    count = dt * jnp.nanmax(near.rate, 0)
-    whole, quiet = step.log_terms(dynamics, x, y, dt)
-    size = jnp.full(len(x), jnp.inf)
-    if dynamics.has_jumps:  # a jump that changes the rate makes the order of events matter
-        size = jnp.sqrt(jax.vmap(lambda state: dynamics.sizes_at(state).mean_square())(x))
-        pull += 3 * size * jnp.linalg.norm(near.rate_slope, axis=-1)
-    roughness = dt * jnp.nanmax(pull, 0) + count
-    far = jnp.linalg.norm(y - x, axis=-1) > 1.4 * size
-    intervals = describe_intervals(dynamics, x, y, dt)
-    return Survey(intervals, roughness, count, -jnp.expm1(quiet - whole), far)
-
-
-def _describe(layout: Layout, imputed: int) -> str:
-    return f"skeleton, {imputed} intervals imputed with up to {layout.substeps.max()} sub-steps"
+    def with_room_for(self, flagged: int) -> "Paths":
+        if flagged <= self.capacity:
+            return self
+        return replace(self, capacity=round_up_finely(1.25 * flagged))
 
 
 @jax.tree_util.register_dataclass
@@ -73,52 +80,53 @@ def _describe(layout: Layout, imputed: int) -> str:
 class ImputedSkeleton:
     """The likelihood given one path per interval. `skeleton_moves` samples those paths.
 
-    `chance` is, per path, the number of jumping sub-steps that a fresh proposal has on average.
+    `hard` repeats the paths that need more moves, which are at `hard_paths` and `hard_slots` among
+    them all. Indices for padding are out of range.
     """
 
     direct: Table | None
-    layout: Layout
-    chance: Floats
-    bridge: Bridge | None
-    capacity: int = jax.tree.static()
+    paths: Paths
+    hard: Paths | None
+    hard_paths: Leaf
+    hard_slots: Leaf
+    bridge: Bridge | None = None
 
     @classmethod
-    def build(
-        cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float
-    ) -> "ImputedSkeleton":
-        chance = (
-            0.7 * seen.jump_probability + seen.expected_jumps + 0.03 * (seen.expected_jumps > 0)
+    def build(cls, direct: Table | None, seen: Survey, substeps: Integers) -> "ImputedSkeleton":
+        paths = Paths.build(seen, substeps)
+        difficulty = np.maximum(
+            seen.jump_probability / HARD_PROBABILITY, seen.roughness / HARD_ROUGHNESS
         )
-        chance = np.minimum(chance, 0.8 * substeps)
-        capacity = min(int(1.7 * chance.sum()) + 64, int(substeps.sum()))
-        return cls(direct, Layout.build(seen.intervals, substeps, dt), chance, None, capacity)
+        difficulty *= substeps > 1
+        chosen = np.flatnonzero(difficulty >= min(1, difficulty.max()))
+        hard = Paths.build(seen.take(chosen), substeps[chosen], coarsely=True)
+        slots = paths.layout.first[chosen[hard.layout.path]] + hard.layout.place
+        slots[~hard.layout.live] = len(paths.layout.path)
+        chosen = pad_to(chosen, len(hard.chance), len(paths.chance))
+        return cls(direct, paths, hard, chosen, slots)
 
-    def bridge_for(self, jumps: Array, noise: Array) -> Bridge:
-        return build_bridge(self.layout, place_jumps(self.layout, jumps, self.capacity), noise)
+    def start(self) -> Skeletons:
+        """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
+        layout = self.paths.layout
+        likely = (self.paths.chance > 0.5)[layout.path]
+        jumps = likely & (layout.place == layout.substeps[layout.path] - 1)
+        return Skeletons(jumps, jnp.zeros_like(layout.ahead), jnp.zeros(len(jumps)))
+
+    def given(self, bridge: Bridge | None) -> "ImputedSkeleton":
+        """Only what the likelihood reads, so that the rest never causes a new compilation."""
+        paths = replace(self.paths, leaps=None, capacity=0)
+        return ImputedSkeleton(self.direct, paths, None, None, None, bridge)
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         assert self.bridge is not None
-        imputed = log_weights(dynamics, self.layout, self.bridge).sum()
+        imputed = log_weights(dynamics, self.paths.layout, self.bridge).sum()
         return imputed + (self.direct.log_likelihood(dynamics) if self.direct else 0.0)
 
+    def substeps(self) -> Integers:
+        return np.asarray(self.paths.layout.substeps)
+
     def describe(self) -> str:
-        return _describe(self.layout, len(self.chance))
-
-
-def _placements(
-    substeps: int, expected: float, probability: float, far: bool
-) -> list[tuple[bool, ...]]:
-    """Every way to place jumps among an interval's sub-steps that is worth a path of its own."""
-    if expected == 0:
-        return [(False,) * substeps]
-    if probability < 0.03:  # so small a share needs no sub-steps
-        return [(False,) * substeps, (True,)]
-    most = next(k for k in itertools.count(2) if k >= substeps or pdtrc(k, expected) < 2e-3)
-    return [
-        tuple(place in places for place in range(substeps))
-        for count in range(most + 1 + far)  # what is rare in general need not be, given a far move
-        for places in itertools.combinations(range(substeps), count)
-    ]
+        return _describe(self.substeps())
 
 
 @jax.tree_util.register_dataclass
@@ -127,45 +135,45 @@ class SummedSkeleton:
     """The likelihood given the innovations alone, with the places of the jumps summed out.
 
     It is smooth in everything, so NUTS can sample the innovations. An interval has one path for
-    each placement, and they share its innovations.
+    each placement, and they share its innovations. Every place of a lone jump is there; those of
+    several jumps are a fixed sample, which is larger where several are more likely.
     """
 
     direct: Table | None
     layout: Layout
-    placement: Placement
-    interval: Integers
-    innovation: Integers
-    noise: Array
+    leaps: Leaps | None
+    skeletons: Skeletons
+    interval: Leaf
+    log_share: Leaf
+    innovation: Leaf
+    noise: Leaf
     intervals: int = jax.tree.static()
+    capacity: int = jax.tree.static()
 
     @classmethod
-    def build(
-        cls, direct: Table | None, seen: Survey, substeps: Integers, dt: float
-    ) -> "SummedSkeleton":
-        each = list(
-            map(_placements, substeps, seen.expected_jumps, seen.jump_probability, seen.far)
+    def build(cls, direct: Table | None, seen: Survey, substeps: Integers) -> "SummedSkeleton":
+        rng, worth_placing = np.random.default_rng(0), seen.jump_probability > 0.03
+        several = np.ceil(48 * np.sqrt(seen.several_probability + 1e-9))
+        counts = np.column_stack([np.ones_like(substeps), worth_placing * substeps, several])
+        placements = Placements.draw(seen, substeps, counts.astype(int), rng)
+        layout, jumps = placements.lay_out(seen, rng)
+        skeletons = Skeletons(layout.spread(jumps), None, rng.random(len(layout.path)))
+        # A single step needs no innovation, so it borrows the first.
+        own = substeps * (substeps > 1)
+        first = np.repeat(
+            ((np.cumsum(own) - own) * (own > 0))[placements.interval], placements.substeps
         )
-        paths = list(itertools.chain.from_iterable(each))
-        interval = np.repeat(np.arange(len(each)), [len(placements) for placements in each])
-        lengths = np.array([len(path) for path in paths])
-        layout = Layout.build(seen.intervals.take(interval), lengths, dt)
-        jumps = np.array([flag for path in paths for flag in (*path, False)])
-        placement = compiled(place_jumps, "capacity")(layout, jumps, capacity=int(jumps.sum()))
-        offset = (np.cumsum(substeps) - substeps)[interval][layout.path]
-        noise = jnp.zeros((substeps.sum(), layout.x.shape[1]))
+        innovation = layout.spread(first + places_within(placements.substeps))
+        noise = np.zeros((own.sum(), layout.x.shape[1]))
+        shared = placements.interval, placements.log_share, innovation, noise
         return cls(
-            direct,
-            layout,
-            placement,
-            interval,
-            offset + layout.place * layout.live,
-            noise,
-            len(each),
+            direct, layout, seen.leaps, skeletons, *shared, len(substeps), int(jumps.sum()) + 1
         )
 
     def interval_log_weights(self, dynamics: Dynamics) -> Array:
-        bridge = build_bridge(self.layout, self.placement, self.noise[self.innovation])
-        weights = log_weights(dynamics, self.layout, bridge)
+        skeletons = self.skeletons._replace(noise=self.noise[self.innovation])
+        bridge = build_bridge(self.layout, self.leaps, skeletons, self.capacity)
+        weights = log_weights(dynamics, self.layout, bridge) + self.log_share
         top = jax.ops.segment_max(jax.lax.stop_gradient(weights), self.interval, self.intervals)
         shares = jnp.exp(weights - top[self.interval])
         return top + jnp.log(jax.ops.segment_sum(shares, self.interval, self.intervals))
@@ -174,5 +182,33 @@ class SummedSkeleton:
         imputed = self.interval_log_weights(dynamics).sum()
         return imputed + (self.direct.log_likelihood(dynamics) if self.direct else 0.0)
 
+    def substeps(self) -> Integers:
+        return self.layout.substeps[np.unique(self.interval, return_index=True)[1]]
+
     def describe(self) -> str:
-        return _describe(self.layout, self.intervals)
+        return _describe(self.substeps())
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class BareSkeleton:
+    """One step per interval, with jumps only where `open`. It is quick, and finds a start."""
+
+    layout: Layout
+    states: Leaf
+    jumps: Leaf
+    flagged: Leaf
+
+    @classmethod
+    def build(cls, x: Floats, y: Floats, dt: float, is_open: np.ndarray) -> "BareSkeleton":
+        still = np.broadcast_to(0.0, (len(x), FLOW_STEPS + 1, x.shape[1]))
+        intervals = Intervals(x, y, still, still)
+        layout = _padded(Layout.build(intervals, np.ones(len(x), int), dt, 1.0 * is_open))
+        states = np.where(layout.live[:, None], x[layout.path], y[layout.path])
+        jumps = layout.spread(is_open)
+        flagged = np.append(np.flatnonzero(jumps), len(jumps) - 1)
+        return cls(layout, states, jumps, pad_to(flagged, round_up(len(flagged), 32)))
+
+    def log_likelihood(self, dynamics: Dynamics) -> Array:
+        jumps = self.jumps & dynamics.has_jumps
+        return log_steps(dynamics, self.layout, jumps, self.flagged, self.states).sum()

@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any, Literal
+from typing import Any
 
 import jax
 import numpy as np
@@ -15,17 +15,29 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
 from jdbayes.observations import Transitions, check_count, read_for_fitting
 from jdbayes.posterior.coordinates import Whitener
-from jdbayes.posterior.plan import Plan
-from jdbayes.posterior.prepare import MOST_LEVELS, first_target, prepare
+from jdbayes.posterior.plan import Likelihood, Plan
+from jdbayes.posterior.prepare import MOST_LEVELS, prepare
 from jdbayes.posterior.target import Target
-from jdbayes.priors.frame import Frame, measure
+from jdbayes.priors import AnyFrame
+from jdbayes.priors.frame import measure
+from jdbayes.priors.vector_frame import measure_vectors
 
-type Likelihood = Literal["auto", "grid", "skeleton"]
 
-
-def check_likelihood(likelihood: str) -> None:
+def check_likelihood(likelihood: str, transitions: Transitions) -> None:
     if likelihood not in ("auto", "grid", "skeleton"):
         raise ValueError(f"likelihood must be 'auto', 'grid' or 'skeleton', not {likelihood!r}.")
+    if likelihood == "grid" and transitions.dimension > 1:
+        raise ValueError(
+            f"The grid is for scalar series, and this one has {transitions.dimension} coordinates. "
+            "Leave likelihood= out to use the skeleton."
+        )
+
+
+def hashable(value: Any) -> Any:
+    """An array of numbers as nested tuples, so that equal models are equal. Anything else as is."""
+    if isinstance(value, list | tuple | np.ndarray | jax.Array):
+        return tuple(map(hashable, value)) if np.ndim(value) else float(np.asarray(value))
+    return value
 
 
 @dataclass(frozen=True, eq=False)
@@ -55,35 +67,35 @@ class BoundModel:
 class Model:
     """A prior over processes. Equal models share compiled code."""
 
-    scale: float | None = None
-    domain: tuple[float, float] | None = None
+    scale: Any = None
+    domain: Any = None
     edge: float | None = None
     levels: int | None = None
 
     def __post_init__(self) -> None:
-        for name, value in (("scale", self.scale), ("edge", self.edge)):
-            if not (value is None or (isinstance(value, Real) and 0 < value < np.inf)):
+        for name, most_axes in (("scale", 1), ("edge", 0)):
+            object.__setattr__(self, name, value := hashable(getattr(self, name)))
+            positive = all(isinstance(v, Real) and 0 < float(v) < np.inf for v in np.ravel(value))
+            if value is not None and (not positive or np.ndim(value) > most_axes):
                 raise ValueError(f"{name} must be a positive number or None, not {value!r}.")
         if self.domain is not None:
-            if (
-                np.shape(self.domain) != (2,)
-                or not -np.inf < self.domain[0] < self.domain[1] < np.inf
-            ):
+            ends = np.asarray(self.domain, float)
+            paired = ends.ndim in (1, 2) and ends.shape[-1] == 2
+            if not (paired and np.isfinite(ends).all() and (np.diff(ends) > 0).all()):
                 raise ValueError(f"domain must be finite (low, high) or None, not {self.domain!r}.")
-            object.__setattr__(self, "domain", tuple(map(float, self.domain)))
+            object.__setattr__(self, "domain", hashable(ends))
         if self.levels is not None and check_count("levels", self.levels, 2) > MOST_LEVELS:
             raise ValueError(f"levels must be at most {MOST_LEVELS}, not {self.levels}.")
 
-    def prior(self, frame: Frame) -> Dynamics:
+    def prior(self, frame: AnyFrame) -> Dynamics:
         """Draw the NumPyro sites, and return the process that they define."""
         raise NotImplementedError
 
     def plan(self, transitions: Transitions, begun: Callable[[Target], object] = id) -> Plan:
         """Prepare the posterior. `begun` is told of the first target, to compile ahead."""
-        frame = measure(transitions, self.scale, self.domain, self.edge, self.levels)
-        start = first_target(self, frame, transitions)
-        begun(start)
-        return prepare(start, transitions, deepen=self.levels is None)
+        frame_of = measure if transitions.dimension == 1 else measure_vectors
+        frame = frame_of(transitions, self.scale, self.domain, self.edge, self.levels)
+        return prepare(self, frame, transitions, self.levels is None, begun)
 
     @jax.enable_x64(True)
     def bind(
@@ -93,8 +105,6 @@ class Model:
 
         It must run in float64. `jd.from_numpyro` turns an MCMC run of it into a fit.
         """
-        check_likelihood(likelihood)
-        plan = self.plan(read_for_fitting(data, dt, times))
-        return BoundModel(
-            plan, plan.skeleton(SummedSkeleton) if likelihood == "skeleton" else plan.target
-        )
+        transitions = read_for_fitting(data, dt, times)
+        check_likelihood(likelihood, transitions)
+        return BoundModel(*next(self.plan(transitions).attempts(likelihood, SummedSkeleton)))

@@ -7,15 +7,16 @@ from typing import Any
 
 import jax
 import jax.numpy as jnp
+import numpy as np
 import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from jdbayes.dynamics import Dynamics, NormalMixture
-from jdbayes.models.base import Model
-from jdbayes.priors import StickBreakingMixture, WaveletDrift, WaveletFactor, sites
-from jdbayes.priors.frame import Frame
+from jdbayes.dynamics import Dynamics, Scaled
+from jdbayes.models.base import Model, hashable
+from jdbayes.priors import AnyFrame, StickBreakingMixture, WaveletDrift, WaveletFactor, sites
 from jdbayes.priors.kernels import LOG_COUNT
+from jdbayes.priors.vector_frame import VectorFrame
 from jdbayes.priors.wavelets import Curve
 
 CONSTANT = "constant"
@@ -25,20 +26,27 @@ def _is_learned(part: Any) -> bool:
     return isinstance(part, WaveletFactor | str)
 
 
-def _given(name: str, part: Any) -> Curve:
-    """A known number or function, or an unknown constant with the user's prior."""
+def _given(name: str, part: Any) -> Any:
+    """A known constant or function, or an unknown constant with the user's prior."""
     if isinstance(part, dist.Distribution):
-        part = numpyro.deterministic(f"{name}_value", numpyro.sample(f"{name}_constant", part))
-    return part if callable(part) else lambda x: jnp.asarray(part, float)
+        return numpyro.deterministic(f"{name}_value", numpyro.sample(f"{name}_constant", part))
+    return part if callable(part) else jnp.asarray(part, float)
 
 
-def _log_factor(name: str, part: Any, frame: Frame) -> Curve:
+def _log_factor(name: str, part: Any, frame: AnyFrame) -> Curve:
     if isinstance(part, WaveletFactor):
         return part.log_factor(name, frame)
-    if part is None or isinstance(part, str):
-        return jnp.zeros_like
-    factor = _given(name, part)
-    return lambda x: jnp.log(factor(x))
+    factor = 1.0 if part is None or isinstance(part, str) else _given(name, part)
+    return lambda x: jnp.log(factor(x) if callable(factor) else factor)
+
+
+def _diffusion_root(frame: VectorFrame) -> Array:
+    """Any lower triangular root, as the pilot's times one near the identity."""
+    d = len(frame.centre)
+    rows, columns = np.tril_indices(d, -1)
+    diagonal = jnp.exp(sites.normal("sigma_log_level", np.zeros(d), 0.7))
+    shears = sites.normal("sigma_shears", np.zeros(len(rows)), 0.5)
+    return frame.pilot @ jnp.diag(diagonal).at[rows, columns].set(shears) / jnp.sqrt(frame.dt)
 
 
 @dataclass(frozen=True)
@@ -49,38 +57,33 @@ class JumpDiffusion(Model):
     sizes: Any
     jump_scale: Any
 
-    def prior(self, frame: Frame) -> Dynamics:
-        drift, sigma = self._drift(frame), self._sigma(frame)
-        if self.sizes is None:
-            return Dynamics(drift, sigma)
-        return Dynamics(drift, sigma, *self._jumps(frame))
+    def prior(self, frame: AnyFrame) -> Dynamics:
+        jumps = () if self.sizes is None else self._jumps(frame)
+        return Dynamics(self._drift(frame), self._sigma(frame), *jumps)
 
-    def _drift(self, frame: Frame) -> Curve:
+    def _drift(self, frame: AnyFrame) -> Any:
         if isinstance(self.drift, WaveletDrift):
             return self.drift("drift", frame)
         if isinstance(self.drift, str):
-            return _given("drift", frame.change / frame.dt * sites.normal("drift_level", 0.0, 3.0))
+            level = sites.normal("drift_level", np.zeros(np.shape(frame.centre)), 3.0)
+            return frame.change / frame.dt * level
         return _given("drift", 0.0 if self.drift is None else self.drift)
 
-    def _sigma(self, frame: Frame) -> Curve:
+    def _sigma(self, frame: AnyFrame) -> Any:
         if not _is_learned(self.sigma):
             return _given("sigma", self.sigma)
-        level = sites.normal("sigma_log_level", 0.0, 0.7)
         log_factor = _log_factor("sigma", self.sigma, frame)
+        if isinstance(frame, VectorFrame):
+            return Scaled(_diffusion_root(frame), lambda x: jnp.exp(log_factor(x)))
+        level = sites.normal("sigma_log_level", 0.0, 0.7)
         return lambda x: frame.step / jnp.sqrt(frame.dt) * jnp.exp(level + log_factor(x))
 
-    def _jumps(self, frame: Frame) -> tuple[Curve, Any]:
+    def _jumps(self, frame: AnyFrame) -> tuple[Any, Any]:
         log_count, law, most = None, self.sizes, math.inf
         if isinstance(self.sizes, StickBreakingMixture):
-            log_count, sizes = self.sizes("jump", frame)
-            log_scale, most = (
-                _log_factor("jump_scale", self.jump_scale, frame),
-                self.sizes.most_per_step,
-            )
-
-            def law(x: Array) -> NormalMixture:
-                return sizes(x, jnp.exp(log_scale(x)))
-
+            log_scale = _log_factor("jump_scale", self.jump_scale, frame)
+            log_count, law = self.sizes("jump", frame, lambda x: jnp.exp(log_scale(x)))
+            most = self.sizes.most_per_step
         if not _is_learned(self.rate):
             return _given("jump_rate", self.rate), law
         if log_count is None:
@@ -97,11 +100,18 @@ class JumpDiffusion(Model):
 def _check_part(name: str, part: Any, prior: type, least: float) -> None:
     if isinstance(part, Real):
         valid = math.isfinite(part) and float(part) > least
+    elif isinstance(part, tuple):
+        values = np.asarray(part, float)
+        valid = bool(np.isfinite(values).all())
+        if values.ndim == 2:
+            valid = valid and np.linalg.matrix_rank(values) == max(values.shape)
+        else:
+            valid = valid and bool((values > least).all())
     elif isinstance(part, str):
         valid = part == CONSTANT
     elif isinstance(part, dist.Distribution):
-        valid = part.shape() == () and not part.is_discrete
-        valid = valid and (least < 0 or not part.support(-1e-9))
+        valid = len(part.shape()) < 2 and not part.is_discrete
+        valid = valid and (least < 0 or not np.any(part.support(np.full(part.shape(), -1e-9))))
     elif isinstance(part, WaveletDrift | WaveletFactor | StickBreakingMixture):
         valid = isinstance(part, prior)
     else:
@@ -121,8 +131,8 @@ def jump_diffusion(
     rate: Any = WaveletFactor(),
     sizes: Any = StickBreakingMixture(),
     jump_scale: Any = WaveletFactor(amplitude=0.01, most=0.08),
-    scale: float | None = None,
-    domain: tuple[float, float] | None = None,
+    scale: Any = None,
+    domain: Any = None,
     edge: float | None = None,
     levels: int | None = None,
 ) -> JumpDiffusion:
@@ -132,22 +142,26 @@ def jump_diffusion(
     prior on that constant, a known number, or a known JAX function of one state, all in the
     data's units. `sizes` may be a known NumPyro distribution, which is then taken as it is, with
     no hole and no `jump_scale`. `drift=None` removes the drift; `rate=None` or `sizes=None`, the
-    jumps.
+    jumps. In several dimensions a known drift may be a vector and a known sigma a matrix, and
+    `sigma="constant"` is a full unknown matrix.
 
     Args:
         scale: The typical change over one step without a jump. Measured from the data by default.
         domain: The states over which curves are learned. By default, those of the data. With both
-            `scale` and `domain`, the prior does not depend on the data.
-        edge: The size below which jumps count as diffusion. By default, twice the local `scale`.
+            `scale` and `domain`, the prior does not depend on the data. Each may be given for
+            each coordinate.
+        edge: The norm below which jumps count as diffusion. By default, twice the local `scale`;
+            in d dimensions, an ellipsoid 1 + sqrt(d) steps of the noise from the origin.
         levels: The wavelet levels of the drift. Chosen and checked by default.
     """
+    drift, sigma, rate, jump_scale = map(hashable, (drift, sigma, rate, jump_scale))
     if rate is None or (isinstance(rate, Real) and rate == 0):
         rate, sizes = CONSTANT, None
     _check_part("drift", 0.0 if drift is None else drift, WaveletDrift, -math.inf)
     _check_part("sigma", sigma, WaveletFactor, 0.0)
     _check_part("rate", rate, WaveletFactor, 0.0)
     _check_part("jump_scale", 1.0 if jump_scale is None else jump_scale, WaveletFactor, 0.0)
-    known_law = isinstance(sizes, dist.Distribution) and not (sizes.shape() or sizes.is_discrete)
+    known_law = isinstance(sizes, dist.Distribution) and not sizes.is_discrete
     if not (sizes is None or isinstance(sizes, StickBreakingMixture) or known_law):
         raise ValueError(
             "sizes must be a StickBreakingMixture, a continuous NumPyro distribution or None, "

@@ -17,16 +17,15 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 from jax.flatten_util import ravel_pytree
-from jax.scipy.linalg import solve_triangular
 from numpy.typing import NDArray
 from numpyro import handlers
-from numpyro.distributions import transforms
 from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.numerics import Floats, Leaf, compiled
-from jdbayes.priors.frame import Frame
+from jdbayes.posterior.blocks import BLOCKS, Change, Factored, Spectral
+from jdbayes.priors import AnyFrame
 
 SUFFIX = "_whitened"
 
@@ -37,19 +36,17 @@ _HANDLER_LOCK = threading.RLock()
 class Prior(Protocol):
     """A hashable object whose `prior` draws NumPyro sites and returns the process they define."""
 
-    def prior(self, frame: Frame) -> Dynamics: ...
+    def prior(self, frame: AnyFrame) -> Dynamics: ...
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Whitening:
-    """By site name: theta = loc + scale * z, or, for a coefficient vector w, the approximate log
-    likelihood pull @ w - w @ curvature @ w / 2."""
+    """By site name: theta = loc + scale * z, except for the coefficient vectors in `blocks`."""
 
     loc: dict[str, Leaf]
     scale: dict[str, Leaf]
-    curvature: dict[str, Leaf]
-    pull: dict[str, Leaf]
+    blocks: dict[str, Factored | Spectral]
     roles: tuple[tuple[str, str], ...] = jax.tree.static()
 
     @property
@@ -69,31 +66,43 @@ class Whitening:
         return {name: flat[at].reshape(self.loc[name].shape) for name, at in self.slices().items()}
 
 
+class _Changed(dist.Distribution):
+    """The law of z, when change.forward(z) has the law `natural`."""
+
+    def __init__(self, natural: dist.Distribution, change: Change, shape: tuple[int, ...]) -> None:
+        self.natural, self.change = natural, change
+        super().__init__(event_shape=shape)
+
+    @property
+    def support(self) -> dist.constraints.Constraint:
+        return dist.constraints.independent(dist.constraints.real, len(self.event_shape))
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        return self.change.backward(self.natural.sample(key, sample_shape))
+
+    def log_prob(self, value: Array) -> Array:
+        return self.natural.log_prob(self.change.forward(value)) + self.change.log_jacobian
+
+
 class Whitener(Reparam):
     def __init__(self, whitening: Whitening) -> None:
         self.whitening = whitening
         self.theta: dict[str, Array] = {}
 
     def __call__(self, name: str, fn: Any, obs: Any) -> tuple[None, Array]:
-        if name in self.whitening.curvature:
-            sd = jnp.sqrt(fn.variance)
-            precision = jnp.eye(len(sd)) + sd[:, None] * self.whitening.curvature[name] * sd
-            root = jnp.linalg.cholesky(precision)
-            shift = solve_triangular(root, sd * self.whitening.pull[name], lower=True)
-            # Reversing the order turns the upper triangle root.T into the lower one NumPyro has.
-            whiten = transforms.LowerCholeskyAffine(-shift[::-1], (root.T / sd)[::-1, ::-1])
-            steps = [transforms.PermuteTransform(np.arange(len(sd))[::-1]), whiten]
+        loc, scale = self.whitening.loc[name], self.whitening.scale[name]
+        constrain = dist.biject_to(fn.support)
+        if name in self.whitening.blocks:
+            change = self.whitening.blocks[name].change(fn.base_dist.scale)
         else:
-            loc, scale = self.whitening.loc[name], self.whitening.scale[name]
-            whiten = transforms.AffineTransform(-loc / scale, 1 / scale)
-            steps = [dist.biject_to(fn.support).inv, whiten]
-        z = numpyro.sample(name + SUFFIX, dist.TransformedDistribution(fn, steps))
-        self.theta[name] = (
-            whiten.inv(z)[::-1] if name in self.whitening.curvature else whiten.inv(z)
-        )
-        return None, dist.biject_to(fn.support)(self.theta[name])
+            volume = jnp.log(scale).sum()
+            change = Change(lambda z: loc + scale * z, lambda theta: (theta - loc) / scale, volume)
+            fn = dist.TransformedDistribution(fn.to_event(len(fn.batch_shape)), constrain.inv)
+        z = numpyro.sample(name + SUFFIX, _Changed(fn, change, loc.shape))
+        self.theta[name] = change.forward(z)
+        return None, constrain(self.theta[name])
 
-    def prior(self, model: Prior, frame: Frame) -> Dynamics:
+    def prior(self, model: Prior, frame: AnyFrame) -> Dynamics:
         """The same prior, with each site drawn in whitened coordinates."""
         with handlers.reparam(config=dict.fromkeys(self.whitening.loc, self)):
             return model.prior(frame)
@@ -113,7 +122,7 @@ def _traced(run: Callable[[], Dynamics], value_of: Callable) -> tuple[Dynamics, 
         return run(), trace
 
 
-def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tuple[Array, Array]:
+def unwhiten(model: Prior, frame: AnyFrame, whitening: Whitening, z: Array) -> tuple[Array, Array]:
     """theta, and the log prior density of z."""
     values, whitener = whitening.by_site(z), Whitener(whitening)
     _, trace = _traced(
@@ -124,7 +133,7 @@ def unwhiten(model: Prior, frame: Frame, whitening: Whitening, z: Array) -> tupl
 
 
 def realise(
-    model: Prior, frame: Frame, theta: dict[str, Array]
+    model: Prior, frame: AnyFrame, theta: dict[str, Array]
 ) -> tuple[Dynamics, dict[str, Array]]:
     """The process at theta, and the quantities that the prior records."""
     dynamics, trace = _traced(
@@ -134,7 +143,7 @@ def realise(
     return dynamics, {n: s["value"] for n, s in trace.items() if s["type"] == "deterministic"}
 
 
-def _starting_values(model: Prior, frame: Frame) -> dict[tuple[str, str], Array]:
+def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], Array]:
     """Unconstrained, by site name and role."""
 
     def start(site: dict[str, Any]) -> Array:
@@ -142,11 +151,13 @@ def _starting_values(model: Prior, frame: Frame) -> dict[tuple[str, str], Array]
             return jnp.asarray(site["infer"]["start"], float)
         return init_to_median({**site, "kwargs": {**site["kwargs"], "rng_key": jax.random.key(0)}})
 
+    dynamics, trace = _traced(lambda: model.prior(frame), start)
+    dynamics.check_shapes(np.size(frame.centre))
     return {
         (name, site["infer"].get("role", "plain")): dist.biject_to(site["fn"].support).inv(
             site["value"]
         )
-        for name, site in _traced(lambda: model.prior(frame), start)[1].items()
+        for name, site in trace.items()
         if site["type"] == "sample"
     }
 
@@ -154,16 +165,19 @@ def _starting_values(model: Prior, frame: Frame) -> dict[tuple[str, str], Array]
 _compiled_starting_values = compiled(_starting_values, "model", tiny=True)
 
 
-def non_centred(model: Prior, frame: Frame) -> Whitening:
+def non_centred(model: Prior, frame: AnyFrame) -> Whitening:
     """The whitening that knows only the prior. Its z = 0 is where the search for a mode starts."""
     starts = jax.device_get(_compiled_starting_values(model, frame))
     if not starts:
         raise ValueError("This model has nothing unknown. Use jd.Process for a known process.")
-    blocks = {name: value for (name, role), value in starts.items() if role == "coefficients"}
+    blocks = {}
+    for (name, role), value in starts.items():
+        if role in BLOCKS:
+            nothing = np.zeros(value.shape + value.shape[-1:]), np.zeros_like(value)
+            blocks[name] = BLOCKS[role].of(*nothing, np.ones_like(value), np.ones_like(value))
     return Whitening(
         loc={name: value for (name, _), value in starts.items()},
         scale={name: np.ones_like(value) for (name, _), value in starts.items()},
-        curvature={name: np.zeros(2 * value.shape) for name, value in blocks.items()},
-        pull={name: np.zeros_like(value) for name, value in blocks.items()},
+        blocks=blocks,
         roles=tuple(sorted(starts)),
     )

@@ -5,8 +5,8 @@ from dataclasses import dataclass
 import numpy as np
 
 from jdbayes.likelihoods.axis import Axis
-from jdbayes.likelihoods.density import fitted_axis, profile
 from jdbayes.likelihoods.grid import Grid, Matrix, Table, nodes_needed
+from jdbayes.likelihoods.scalar_density import fitted_axis, profile
 from jdbayes.numerics import Floats, round_up
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
@@ -50,7 +50,8 @@ class Grids:
         rows = Axis(*self._range, lambda state: np.hypot(state - frame.centre, frame.spread))
         return Table.build(x, y, self.transitions.dt, rows, frame.step_at, fineness)
 
-    def has_closed_form(self, theta: Floats) -> bool:
+    def has_closed_form(self) -> bool:
+        theta = self.space.whitening.flat_loc
         seen = profile(self.space, theta, np.linspace(*self._range, 257), self.transitions.dt)
         return bool(seen.closed_form.all())
 

@@ -10,7 +10,7 @@ import numpy as np
 import optax
 from jax import Array
 
-from jdbayes.numerics import Floats, compiled, pad_to
+from jdbayes.numerics import Floats, compiled, on_all_cores, pad_to
 from jdbayes.posterior.coordinates import Whitening
 from jdbayes.posterior.target import Target
 
@@ -81,7 +81,8 @@ def _descend(objective: Objective, start: Floats, root: Floats, steps: int) -> t
 def curvature_root(objective: Objective, at: Floats, axes: Floats) -> Floats:
     """A root of the inverse Hessian along the columns of `axes`, by differences of the gradient."""
     centre, nudge = objective(at)[1], 1e-6
-    hessian = np.array([objective(at + nudge * axis)[1] - centre for axis in axes.T]) @ axes / nudge
+    gradients = on_all_cores(lambda axis: objective(at + nudge * axis)[1], axes.T)
+    hessian = (np.array(gradients) - centre) @ axes / nudge
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
     return axes @ vectors / np.sqrt(np.maximum(np.abs(values), WIDEST**-2))
 
@@ -102,17 +103,18 @@ def _whitened(conditional: Laplace) -> Target:
     old, theta = target.space.whitening, target.theta(z)
     covariance = conditional.root @ conditional.root.T
     sd = np.sqrt(np.diag(covariance))
-    prior_sd = target.theta(z + (sd > 0)) - theta
-    curvature, pull = {}, {}
-    for name in old.curvature:
-        at = old.slices()[name]
-        # A non-centred coefficient vector is its prior sd times z, in reverse order.
-        values, vectors = np.linalg.eigh(np.linalg.inv(covariance[at, at])[::-1, ::-1])
-        information, standard = vectors * np.maximum(values - 1, 0) @ vectors.T, z[at][::-1]
-        curvature[name] = information / np.outer(prior_sd[at], prior_sd[at])
-        pull[name] = (standard + information @ standard) / prior_sd[at]
+    prior_sds, other_sds = (target.space.prior_sds(np.full(len(z), shift)) for shift in (0, -1))
+    blocks, index = {}, old.by_site(np.arange(len(z)))
+    for name, block in old.blocks.items():
+        at, prior_sd = index[name], prior_sds[name]
+        # A non-centred coefficient vector is its prior sd times z.
+        values, vectors = np.linalg.eigh(np.linalg.inv(covariance[at[..., None], at[..., None, :]]))
+        information = vectors * np.maximum(values - 1, 0)[..., None, :] @ vectors.mT
+        curvature = information / (prior_sd[..., None] * prior_sd[..., None, :])
+        pull = (z[at] + (information * z[at][..., None, :]).sum(-1)) / prior_sd
+        blocks[name] = block.of(curvature, pull, prior_sd, other_sds[name])
     scale = old.by_site(np.where(sd > 0, sd, 0.5))
-    whitening = Whitening(old.by_site(theta), scale, curvature, pull, old.roles)
+    whitening = Whitening(old.by_site(theta), scale, blocks, old.roles)
     return replace(target, space=replace(target.space, whitening=whitening))
 
 
@@ -122,7 +124,7 @@ def approximate(target: Target) -> Laplace:
     The joint mode is useless before whitening, because the amplitudes collapse. So fit with the
     hyperparameters fixed, whiten there, and only then free them.
     """
-    everything = np.eye(len(target.tilt.slope))
+    everything = np.eye(target.space.size)
     start = np.zeros(len(everything))
     if not np.isfinite(target.evaluate(start)[0]):
         raise FloatingPointError(

@@ -1,52 +1,54 @@
 """From a prior and transitions to a `Plan`, with as many wavelet levels as the data inform."""
 
+from collections.abc import Callable
 from dataclasses import replace
 
 import numpy as np
 
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import Prior
-from jdbayes.posterior.grids import Grids
+from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.mode import Laplace, approximate
-from jdbayes.posterior.plan import Plan, corrected
-from jdbayes.posterior.target import Space, Target, Tilt
-from jdbayes.priors.frame import Frame
+from jdbayes.posterior.plan import Plan
+from jdbayes.posterior.target import Space, Target
+from jdbayes.posterior.vector_plan import VectorPlan
+from jdbayes.priors import AnyFrame
 
 MOST_LEVELS = 7
+# A dense preconditioner is refitted in time that grows as the cube of this.
+MOST_DEEPENED_SIZE = 800
 
 
-def _needs_more_levels(laplace: Laplace, start: Target) -> bool:
+def _needs_more_levels(laplace: Laplace, start: Space) -> bool:
     """Would the data outweigh a sixth of the prior in the wavelet level after the last?"""
     whitening, theta = laplace.target.space.whitening, laplace.target.theta(laplace.mode)
-    z = np.where(whitening.mask("hyper"), theta - start.space.whitening.flat_loc, 1.0)
-    prior_sds = whitening.by_site(start.theta(z))
-    for name, curvature in whitening.curvature.items():
-        sd, finest = prior_sds[name], len(curvature) // 2 - 1
-        if finest < 3:
-            continue
-        covariance = np.linalg.inv(np.eye(len(sd)) + sd[:, None] * curvature * sd)
-        kept = np.diag(covariance)[-finest:].mean()
-        if (1 / kept - 1) * (sd[-1] / sd[-finest - 2]) ** 2 / 2 > 1 / 6:
-            return True
+    prior_sds = start.prior_sds(theta - start.whitening.flat_loc)
+    for name, block in whitening.blocks.items():
+        kept = block.variance(prior_sds[name]) / prior_sds[name] ** 2
+        for sd, share in zip(*np.atleast_2d(prior_sds[name], kept), strict=True):
+            finest = int(np.argmin(np.append(np.isclose(sd[::-1], sd[-1], 1e-9, 0), False)))
+            if finest < 4 * np.size(start.frame.centre):
+                continue
+            if (1 / share[-finest:].mean() - 1) * (sd[-1] / sd[-finest - 1]) ** 2 / 2 > 1 / 6:
+                return True
     return False
 
 
-def first_target(model: Prior, frame: Frame, transitions: Transitions) -> Target:
-    """The non-centred posterior on the cheapest grid that might do."""
+def prepare(
+    model: Prior,
+    frame: AnyFrame,
+    transitions: Transitions,
+    deepen: bool,
+    begun: Callable[[Target], object] = id,
+) -> Plan:
+    """Find the mode and choose the resolution. With `deepen`, add wavelet levels if needed.
+
+    `begun` is told of the first target, to compile ahead.
+    """
+    kind = GridPlan if transitions.dimension == 1 else VectorPlan
     space = Space.non_centred(model, frame)
-    grids = Grids(transitions, space)
-    closed_form = grids.has_closed_form(space.whitening.flat_loc)
-    return Target(space, grids.first(closed_form), Tilt.zero(space))
-
-
-def prepare(start: Target, transitions: Transitions, deepen: bool) -> Plan:
-    """Find the mode and correct the grid. With `deepen`, add wavelet levels if they are needed."""
-    model, frame = start.space.model, start.space.frame
-    if not np.isfinite(start.evaluate(np.zeros(len(start.tilt.slope)))[0]):
-        # A matrix underflows at a move that no jump explains. A table works in logs.
-        start = replace(start, likelihood=Grids(transitions, start.space).table())
-    laplace = approximate(start)
-    if deepen and frame.levels < MOST_LEVELS and _needs_more_levels(laplace, start):
-        deeper = first_target(model, replace(frame, levels=frame.levels + 1), transitions)
-        return prepare(deeper, transitions, deepen)
-    return corrected(transitions, laplace)
+    laplace = approximate(kind.first_target(space, transitions, begun))
+    room = frame.levels < MOST_LEVELS and space.size < MOST_DEEPENED_SIZE
+    if deepen and room and _needs_more_levels(laplace, space):
+        return prepare(model, replace(frame, levels=frame.levels + 1), transitions, deepen)
+    return kind.around(transitions, laplace)

@@ -1,6 +1,6 @@
 """The posterior density in whitened coordinates."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cached_property, partial
 from typing import Any, NamedTuple
 
@@ -12,6 +12,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
+from jdbayes.priors import AnyFrame
 from jdbayes.priors.frame import Frame
 
 BUMPS = 16
@@ -22,13 +23,22 @@ BUMPS = 16
 class Space:
     """A prior and its coordinates."""
 
-    frame: Frame
+    frame: Any
     whitening: Whitening
     model: Prior = jax.tree.static()
 
     @classmethod
-    def non_centred(cls, model: Prior, frame: Frame) -> "Space":
+    def non_centred(cls, model: Prior, frame: AnyFrame) -> "Space":
         return cls(frame, non_centred(model, frame), model)
+
+    @property
+    def size(self) -> int:
+        return sum(value.size for value in self.whitening.loc.values())
+
+    def prior_sds(self, hyper_shift: Floats) -> dict[str, Floats]:
+        """Of the coefficient vectors, in a non-centred space, with the hyperparameters moved."""
+        z = np.where(self.whitening.mask("hyper"), hyper_shift, 1.0)
+        return self.whitening.by_site(np.asarray(_prior_slope(jax.device_put(self), z, z)[0]))
 
     @jax.jit  # so that the functions built on it share one trace
     def unwhiten(self, z: Array) -> tuple[Array, Array]:
@@ -83,9 +93,11 @@ def _features(space: Space, theta: Array) -> Array:
 class Target:
     space: Space
     likelihood: Any
-    tilt: Tilt
+    tilt: Tilt | None = None
 
     def log_likelihood(self, theta: Array, dynamics: Dynamics) -> Array:
+        if self.tilt is None:
+            return self.likelihood.log_likelihood(dynamics)
         tilt, features = self.tilt, _jump_features(dynamics, self.space.frame)
         linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
         return self.likelihood.log_likelihood(dynamics) + tilt.limit * jnp.tanh(linear / tilt.limit)
@@ -93,6 +105,10 @@ class Target:
     @jax.jit  # so that the functions built on it share one trace
     def log_likelihood_at(self, theta: Array) -> Array:
         return self.log_likelihood(theta, self.space.dynamics(theta))
+
+    def given(self, bridge: Any) -> "Target":
+        """The posterior given imputed paths, if there are any."""
+        return self if bridge is None else replace(self, likelihood=self.likelihood.given(bridge))
 
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density."""
@@ -115,6 +131,11 @@ class Target:
         _, log_prior, gradient = _prior_slope(self._on_device.space, z, slope)
         total = float(log_prior) + value
         return -total if np.isfinite(total) else np.inf, -np.asarray(gradient)
+
+    def slope_in_z(self, z: Floats, slope: Floats) -> Floats:
+        """A gradient in theta, as one in z."""
+        space = self._on_device.space
+        return np.subtract(*(np.asarray(_prior_slope(space, z, s)[2]) for s in (slope, 0 * slope)))
 
     def theta(self, z: Floats) -> Floats:
         if z.ndim > 1:

@@ -29,7 +29,7 @@ def tilted(target: Target, reference: Target, theta: Floats, spread: Floats, cou
     Gradients are compared along the rows of `spread`, a root of the posterior covariance. `count`
     is the number of transitions.
     """
-    zero, whitening = reference.tilt, target.space.whitening
+    zero, whitening = Tilt.zero(target.space), target.space.whitening
     plain = replace(target, tilt=zero)
     values, slopes = errors(plain, reference, theta)
     units = np.eye(len(zero.jump_slope))

@@ -8,7 +8,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.numerics import Floats
+from jdbayes.numerics import Floats, Leaf
 from jdbayes.observations import Transitions
 from jdbayes.priors.spline import control_positions, spline
 
@@ -18,36 +18,18 @@ EDGE_IN_STEPS = 2.0
 MAD_TO_SD = 1.4826
 
 
-@jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Frame:
-    """Fixed, rough measures of a series.
+class Domain:
+    """Curves live on [low, high], warped so that they are finest within `spread` of `centre`."""
 
-    Curves live on [low, high], warped so that their detail is finest within `spread` of `centre`.
-    `step` is the pilot step, a robust sd of the change over `dt`; `log_pilot` holds the control
-    values of its dependence on the state. `edge` is the jump measure's hole at a state whose pilot
-    is `step`, and `reach` the largest jump expected. `change` is the RMS move, unless a few
-    huge ones dominate that. `typical` are quantiles of the state.
-    """
-
-    centre: float
-    spread: float
-    low: float
-    high: float
-    dt: float
-    step: float
-    log_pilot: Floats
-    edge: float
-    edge_follows_pilot: float
-    reach: float
-    change: float
-    typical: Floats
-    levels: int = jax.tree.static()
-    rungs: int = jax.tree.static()
+    centre: Leaf
+    spread: Leaf
+    low: Leaf
+    high: Leaf
 
     def position(self, x: Array | Floats) -> Array:
         """The state on the curves' own scale, 0 at `low` and 1 at `high`, and constant beyond."""
-        xp = np if isinstance(x, np.ndarray) and isinstance(self.low, float) else jnp
+        xp = np if isinstance(x, np.ndarray) and not isinstance(self.low, Array) else jnp
         low, high, at = (
             xp.arcsinh((state - self.centre) / self.spread)
             for state in (self.low, self.high, xp.clip(x, self.low, self.high))
@@ -58,6 +40,29 @@ class Frame:
         """asinh((x - centre) / spread) at the given positions."""
         low, high = (jnp.arcsinh((x - self.centre) / self.spread) for x in (self.low, self.high))
         return low + position * (high - low)
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Frame(Domain):
+    """Fixed, rough measures of a scalar series.
+
+    `step` is the pilot step, a robust sd of the change over `dt`; `log_pilot` holds the control
+    values of its dependence on the state. `edge` is the jump measure's hole at a state whose pilot
+    is `step`, and `reach` the largest jump expected. `change` is the RMS move, unless a few
+    huge ones dominate that. `typical` are quantiles of the state.
+    """
+
+    dt: float
+    step: float
+    log_pilot: Floats
+    edge: float
+    edge_follows_pilot: float
+    reach: float
+    change: float
+    typical: Floats
+    levels: int = jax.tree.static()
+    rungs: int = jax.tree.static()
 
     def step_at(self, x: Floats) -> Floats:
         return self.step * np.exp(spline(self.log_pilot, self.position(x)))
@@ -95,6 +100,8 @@ def measure(
     levels: int | None = None,
 ) -> Frame:
     """The frame of a series. With both `scale` and `domain` it does not depend on the data."""
+    if np.ndim(scale) or np.ndim(domain) > 1:
+        raise ValueError("For a scalar series, scale must be one number and domain (low, high).")
     x, y = transitions.x, transitions.y
     thin = slice(None, None, math.ceil(len(x) / 100_000))
     residual, states, local_sd = _pilot(x[thin], (y - x)[thin])

@@ -3,27 +3,24 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from typing import Any
 
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.dynamics import NormalMixture
+from jdbayes.dynamics import Scaled
+from jdbayes.laws import NormalMixture
 from jdbayes.priors.frame import Frame
-from jdbayes.priors.kernels import LogMasses, Shapes
-
-type Sizes = Callable[[Array, Array], NormalMixture]
+from jdbayes.priors.kernels import LogMasses, Shapes, at_least
+from jdbayes.priors.vector_frame import VectorFrame
+from jdbayes.priors.vector_jumps import hollow_mixture
 
 # No kernel is narrower than this share of the edge: diffusion would hide the difference.
 NARROWEST = 0.17
 # A kernel's sd over its size: typically, and at most, which keeps its tail off the origin.
 TYPICAL_WIDTH, WIDEST = 0.2, 0.45
 FIRST_RUNG = 1.2
-
-
-def _at_least(floor: Array | float, value: Array) -> Array:
-    """A smooth maximum, within 2% of `value` once that is twice the floor."""
-    return floor * jnp.sqrt(jnp.sqrt(1 + (value * (1 / floor)) ** 4))
 
 
 @dataclass(frozen=True)
@@ -33,7 +30,8 @@ class StickBreakingMixture:
     Weights, atoms and widths are all inferred. Each atom's prior is centred on its own rung of a
     geometric ladder, from the hole's edge to the largest move, on either side of zero: the ladder
     covers every size and spares the sampler the modes that swapping atoms would make. Sticks break
-    from the inner rungs outward. `rungs`, the number a side, follows the data unless given.
+    from the inner rungs outward. `rungs`, the number a side, follows the data unless given. In
+    several dimensions the kernels are those of `vector_jumps`.
 
     A learned rate levels off at `most_per_step` jumps per observation. The hole is set by the
     typical move, so jumps more frequent than that would be the typical move: they are diffusion.
@@ -43,9 +41,15 @@ class StickBreakingMixture:
     rungs: int | None = None
     most_per_step: float = 1.0
 
-    def __call__(self, name: str, frame: Frame) -> tuple[Array, Sizes]:
-        """The log of the jumps expected per observation, and their law by state and scale."""
+    def __call__(
+        self, name: str, frame: Frame | VectorFrame, scale: Callable[[Array], Array]
+    ) -> tuple[Array, Any]:
+        """The log of the jumps expected per observation, and their law as a function of the state,
+        with sizes in proportion to `scale`."""
         rungs = self.rungs or frame.rungs
+        if isinstance(frame, VectorFrame):
+            log_count, law = hollow_mixture(name, frame, self.concentration, rungs)
+            return log_count, Scaled(law, scale)
         span = jnp.log(jnp.maximum(0.7 * frame.reach / (FIRST_RUNG * frame.edge), 2.5))
         spacing = span / max(rungs - 1, 1)
         ladder = math.log(FIRST_RUNG) + spacing * np.arange(rungs)[:, None] * np.ones(2)
@@ -56,12 +60,12 @@ class StickBreakingMixture:
         sd = jnp.array([0.4 * spacing, 0.5])[:, None, None]
         shapes = Shapes(loc, sd, mass * visible / (mass * visible).sum(0))
         atom, width = jnp.exp(shapes.draw(f"{name}_shapes")).reshape(2, -1)
-        share = 1 / _at_least(WIDEST**-2, width**-2)
+        share = 1 / at_least(WIDEST**-2, width**-2)
 
-        def sizes(x: Array, scale: Array) -> NormalMixture:
+        def sizes(x: Array) -> NormalMixture:
             edge = frame.edge_at(x)
-            square = _at_least(edge**2, (atom * (scale * frame.edge)) ** 2)
-            variance, size = _at_least((NARROWEST * edge) ** 2, share * square), jnp.sqrt(square)
+            square = at_least(edge**2, (atom * (scale(x) * frame.edge)) ** 2)
+            variance, size = at_least((NARROWEST * edge) ** 2, share * square), jnp.sqrt(square)
             mean = np.tile([1.0, -1.0], rungs) * size
             return NormalMixture(mass.ravel() / mass.sum(), mean[:, None], variance[:, None, None])
 

@@ -19,6 +19,11 @@ from jax import Array
 LOG_COUNT = dist.Normal(math.log(0.03), 2.0, validate_args=False)
 
 
+def at_least(floor: Array | float, value: Array) -> Array:
+    """A smooth maximum, within 2% of `value` once that is twice the floor."""
+    return floor * jnp.sqrt(jnp.sqrt(1 + (value * (1 / floor)) ** 4))
+
+
 def _side_sum(values: Array) -> Array:
     return values.sum(-2, keepdims=True)
 

@@ -1,7 +1,5 @@
 """Sample sites that tell the sampler how to treat them."""
 
-from collections.abc import Sequence
-
 import jax.numpy as jnp
 import numpyro
 import numpyro.distributions as dist
@@ -15,14 +13,11 @@ def normal(
     """A normal site, from which the search for a mode starts `lead` above the mean.
 
     A site whose `role` is "coefficients" is a vector whose prior scales depend on the sites whose
-    role is "hyper". The sampler whitens it afresh for every value of those. Sites that shape the
-    jump mixture have the role "kernels".
+    role is "hyper". The sampler whitens it afresh for every value of those, which is cheaper for
+    the role "scaled", where they depend on one amplitude. Sites that shape the scalar jump mixture
+    have the role "kernels".
     """
     law = dist.Normal(loc, scale)
     start = jnp.broadcast_to(loc + lead, law.batch_shape)
     infer = {"role": role, "start": start}
     return numpyro.sample(name, law.to_event(len(law.batch_shape)), infer=infer)
-
-
-def coefficients(name: str, scales: Sequence[ArrayLike]) -> Array:
-    return normal(name, 0.0, jnp.hstack(scales), role="coefficients")

@@ -15,10 +15,15 @@ def control_positions(count: int) -> Floats:
 
 
 def spline(controls: Array | Floats, position: Array | Floats) -> Array:
-    """The spline's value at positions in [0, 1]. NumPy arguments give a NumPy result."""
+    """The values, at positions in [0, 1], of splines whose controls run along the first axis.
+
+    NumPy arguments give a NumPy result.
+    """
     xp = np if isinstance(controls, np.ndarray) and isinstance(position, np.ndarray) else jnp
     cells = len(controls) - 3
     windows = xp.stack([controls[i : i + cells] for i in range(4)], axis=-1)
+    powers = xp.moveaxis(windows @ _POWERS.T, -1, 1)
     cell = xp.clip((position * cells).astype(np.int32), 0, cells - 1)
-    t, c = position * cells - cell, xp.take(windows @ _POWERS.T, cell, axis=0, mode="clip")
-    return c[..., 0] + t * (c[..., 1] + t * (c[..., 2] + t * c[..., 3]))
+    t = (position * cells - cell).reshape(position.shape + (1,) * (controls.ndim - 1))
+    c = xp.moveaxis(xp.take(powers, cell, axis=0, mode="clip"), position.ndim, 0)
+    return c[0] + t * (c[1] + t * (c[2] + t * c[3]))

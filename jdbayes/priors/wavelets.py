@@ -15,6 +15,8 @@ from jdbayes.numerics import Floats
 from jdbayes.priors import sites
 from jdbayes.priors.frame import Frame
 from jdbayes.priors.spline import control_positions, spline
+from jdbayes.priors.tensor import Pairs, tensor_series
+from jdbayes.priors.vector_frame import VectorFrame
 
 type Curve = Callable[[Array], Array]
 
@@ -37,9 +39,12 @@ def wavelet_basis(levels: int, family: str) -> tuple[Floats, Floats]:
     return values.T[size // 8 : -size // 8], level
 
 
-def _amplitude(name: str, median: float, most: float = math.inf) -> Array:
+def _amplitude(
+    name: str, median: float, most: float = math.inf, shape: tuple[int, ...] = ()
+) -> Array:
     # The search starts high: a curve that is too free shows what it needs, a stiff one cannot.
-    logged = sites.normal(f"{name}_log_amplitude", math.log(median), 1.5, "hyper", lead=1.5)
+    loc = np.full(shape, math.log(median))
+    logged = sites.normal(f"{name}_log_amplitude", loc, 1.5, "hyper", lead=1.5)
     return numpyro.deterministic(f"{name}_amplitude", 1 / (jnp.exp(-logged) + 1 / most))
 
 
@@ -51,32 +56,56 @@ class WaveletDrift:
     log-normal with median `amplitude`, in units of the pull that would hold the series within its
     spread. The smoothness exceeds 1, and is learned unless given. The series is weighted to grow
     linearly away from the centre, as drifts do.
+
+    In several dimensions each coordinate of the drift has its own amplitude, and the smoothness is
+    2 unless given. Each has a series in every coordinate, and at most `interactions` products of
+    two, the coarsest first.
     """
 
     amplitude: float = 0.3
     smoothness: float | None = None
     family: str = "sym6"
+    interactions: int = 120
 
-    def __call__(self, name: str, frame: Frame) -> Curve:
+    def __call__(self, name: str, frame: Frame | VectorFrame) -> Curve:
+        pull, line = frame.change**2 / frame.spread / frame.dt, 3 * frame.spread / frame.change
+        if isinstance(frame, VectorFrame):
+            inside = self._tensor(name, frame, pull, line)
+        else:
+            inside = self._curve(name, frame, pull, line)
+        return lambda x: inside(x) - pull / frame.spread * (x - jnp.clip(x, frame.low, frame.high))
+
+    def _curve(self, name: str, frame: Frame, pull: float, line: float) -> Curve:
         basis, level = wavelet_basis(frame.levels, self.family)
         amplitude, smoothness = _amplitude(name, self.amplitude), self.smoothness
         if smoothness is None:
             excess = jnp.exp(sites.normal(f"{name}_log_excess_smoothness", 0.0, 0.5, "hyper"))
             smoothness = numpyro.deterministic(f"{name}_smoothness", 1 + excess)
-        pull = frame.change**2 / frame.spread / frame.dt
-        line = jnp.full(2, 3 * frame.spread / frame.change)
-        weights = sites.coefficients(
-            f"{name}_coefficients", [line, amplitude * 2 ** (-smoothness * (level - PIVOT))]
-        )
+        scales = jnp.hstack([line, line, amplitude * 2 ** (-smoothness * (level - PIVOT))])
+        weights = sites.normal(f"{name}_coefficients", 0.0, scales, "coefficients")
         warped = frame.warped(control_positions(len(basis)))
         series = jnp.cosh(warped) * (basis @ weights[2:])
         controls = pull * (weights[0] + weights[1] * jnp.sinh(warped) + series)
+        return lambda x: spline(controls, frame.position(x))
 
-        def drift(x: Array) -> Array:
-            outside = x - jnp.clip(x, frame.low, frame.high)
-            return spline(controls, frame.position(x)) - pull / frame.spread * outside
-
-        return drift
+    def _tensor(self, name: str, frame: VectorFrame, pull: Array, line: Array) -> Curve:
+        (basis, level), d = wavelet_basis(frame.levels, self.family), len(line)
+        warped = frame.warped(control_positions(len(basis))[:, None]).T[..., None]
+        # The factors are the line, the scaling function and the wavelets.
+        waves = jnp.cosh(warped) * np.column_stack([np.ones(len(basis)), basis])
+        controls = jnp.concatenate([jnp.sinh(warped), waves], axis=-1)
+        pairs = Pairs.within(np.r_[0, 0, 1 + level].astype(int), d, self.interactions)
+        # The weights run: the intercept, the lines, the pairs, and the other single factors.
+        levels = np.r_[pairs.rank + 0.5, np.repeat(np.r_[0, level], d)]
+        decay = 2 ** (-(self.smoothness or 2.0) * (levels - PIVOT))
+        decay[: len(pairs.rank)] /= math.sqrt(d - 1)
+        amplitude = _amplitude(name, self.amplitude, shape=(d,))
+        scales = jnp.hstack([jnp.outer(line, np.ones(1 + d)), jnp.outer(amplitude, decay)])
+        weights = pull[:, None] * sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
+        intercept, lines, paired, rest = jnp.split(weights, np.cumsum([1, d, len(pairs.rank)]), 1)
+        single = jnp.hstack([lines, rest]).reshape(d, -1, d).T
+        series = tensor_series(frame, controls, single, pairs.table(paired, d))
+        return lambda x: intercept[:, 0] + series(x)
 
 
 @dataclass(frozen=True)
@@ -86,7 +115,8 @@ class WaveletFactor:
     Its log is a slope plus a wavelet series, with mean zero over the typical states. One amplitude,
     log-normal with median `amplitude` and levelling off at `most`, scales both. The ceiling keeps a
     few extreme observations from being explained by a wild curve where nothing else is seen. The
-    series has `coarser` fewer levels than the drift's.
+    series has `coarser` fewer levels than the drift's. In several dimensions the log is a sum of
+    such curves, one in each coordinate.
     """
 
     amplitude: float = 0.03
@@ -95,11 +125,17 @@ class WaveletFactor:
     coarser: int = 2
     family: str = "sym6"
 
-    def log_factor(self, name: str, frame: Frame) -> Curve:
+    def log_factor(self, name: str, frame: Frame | VectorFrame) -> Curve:
         basis, level = wavelet_basis(max(frame.levels - self.coarser, 1), self.family)
-        decay = np.r_[6.0, 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))]
+        d = np.size(frame.centre)
+        decay = np.repeat(np.r_[6.0, 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))], d)
         scales = _amplitude(name, self.amplitude, self.most) * decay
-        weights = sites.coefficients(f"{name}_coefficients", [scales])
-        controls = weights[0] * frame.warped(control_positions(len(basis))) + basis @ weights[1:]
+        weights = sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
+        warped = frame.warped(control_positions(len(basis))[:, None]).T
+        if isinstance(frame, VectorFrame):
+            factors = jnp.dstack([warped, np.broadcast_to(basis, (d, *basis.shape))])
+            series = tensor_series(frame, factors, weights.reshape(1, -1, d).T, None)
+            return lambda x: series(x)[0]
+        controls = weights[0] * warped[0] + basis @ weights[1:]
         controls -= spline(controls, frame.position(frame.typical)).mean()
         return lambda x: spline(controls, frame.position(x))

@@ -12,64 +12,32 @@ from jax import Array
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
-from jdbayes.dynamics import Dynamics
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.sampling import Run
-from jdbayes.likelihoods.density import log_density
-from jdbayes.numerics import Floats, over_draws, pad_to, round_up, thinned
-from jdbayes.observations import Transitions, check_dt, check_pairs, check_points, read
-from jdbayes.posterior.report import rate_above
-from jdbayes.posterior.target import Space
+from jdbayes.likelihoods import scalar_density, vector_density
+from jdbayes.numerics import Floats, over_draws, thinned
+from jdbayes.observations import Transitions, check_count, check_dt, check_pairs, read_like
 from jdbayes.process import Process
-from jdbayes.results.idata import draw_coords, to_datatree
+from jdbayes.results import curves
+from jdbayes.results.idata import to_datatree
+from jdbayes.results.imputed import ImputedPaths, imputed_paths
+from jdbayes.results.queries import Query, by_draw, by_time, draw_coords, time_coords, with_error
 from jdbayes.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
 
-
-def _drift(space: Space, theta: Array, x: Array) -> Array:
-    return jax.vmap(space.dynamics(theta).drift_at)(x[:, None])[:, 0]
-
-
-def _sigma(space: Space, theta: Array, x: Array) -> Array:
-    return jax.vmap(space.dynamics(theta).sigma_at)(x[:, None])[:, 0, 0]
-
-
-def _levy_density(dynamics: Dynamics, x: Array, z: Array) -> Array:
-    if not dynamics.has_jumps:
-        return jnp.zeros(())
-    return dynamics.rate_at(x[None]) * dynamics.sizes_at(x[None]).density(z[None])
-
-
-def _by_size_and_state(quantity: Callable[[Dynamics, Array, Array], Array]) -> Callable[..., Array]:
-    def table(space: Space, theta: Array, sizes: Array, x: Array, occupancy: Array | None) -> Array:
-        dynamics = space.dynamics(theta)
-        values = jax.vmap(lambda size: jax.vmap(lambda at: quantity(dynamics, at, size))(x))(sizes)
-        return values if occupancy is None else values @ occupancy
-
-    return table
-
-
-_levy_table, _rate_table = _by_size_and_state(_levy_density), _by_size_and_state(rate_above)
-
-
-def _padded(points: Floats) -> Floats:
-    return pad_to(points.ravel(), round_up(points.size, 2))
-
-
-def _vector(name: str, points: ArrayLike) -> Floats:
-    values = check_points(name, points)
-    if values.ndim > 1 and values.shape[1:] != (1,):
-        raise ValueError(f"{name} must be a number or a flat array, not of shape {values.shape}.")
-    return values.ravel() if values.ndim else values
+VECTOR_TOLERANCE = 0.02
+MOST_POINTWISE_VALUES = 500_000_000
 
 
 class Fit:
     """A posterior over jump diffusions.
 
     Methods return `xarray.DataArray`s in the data's units. Unless they say otherwise, dimensions
-    are (chain, draw), then one for each argument that is an array.
+    are (chain, draw), then one for each argument that holds several points, then any coordinates.
+    In several dimensions a point is an array (d,), and transition densities are Monte Carlo
+    estimates that carry their `standard_error`.
     """
 
     def __init__(self, run: Run) -> None:
@@ -88,8 +56,11 @@ class Fit:
         return self._run.transitions
 
     @property
-    def edge(self) -> float:
-        """The edge of the hole, at a state of typical noise: smaller jumps count as diffusion."""
+    def edge(self) -> Any:
+        """The edge of the hole, at a state of typical noise: smaller jumps count as diffusion.
+
+        In several dimensions the hole is an ellipsoid, and this is its extent in each coordinate.
+        """
         return self._run.space.frame.edge
 
     @cached_property
@@ -97,117 +68,158 @@ class Fit:
         """The draws, for ArviZ."""
         return to_datatree(self._run)
 
-    def _labelled(self, name: str, values: Floats, **points: np.ndarray) -> xr.DataArray:
-        """Strip the padding from one axis per argument, and drop the axes of scalar ones."""
-        index = (slice(len(p)) if p.ndim else 0 for p in points.values())
-        dims = ["chain", "draw", *(dim for dim, p in points.items() if p.ndim)]
-        coords = draw_coords(self._run) | points
-        return xr.DataArray(values[:, :, *index], coords, dims, name)
-
     @jax.enable_x64(True)
     def _evaluate(self, function: Callable[..., Array], *arguments: Any) -> Floats:
         return over_draws(function, self._run.space, self._run.theta, *arguments)
 
     def drift(self, x: ArrayLike) -> xr.DataArray:
         """The velocity between jumps."""
-        states = _vector("x", x)
-        return self._labelled("drift", self._evaluate(_drift, _padded(states)), x=states)
+        states = Query.of("x", x, self.transitions)
+        values = self._evaluate(curves.drift, states.padded)
+        return by_draw("drift", values, states, coordinate=self.transitions.names)
 
     def sigma(self, x: ArrayLike) -> xr.DataArray:
-        states = _vector("x", x)
-        return self._labelled("sigma", self._evaluate(_sigma, _padded(states)), x=states)
+        """In several dimensions, the lower Cholesky factor of the diffusion matrix."""
+        states, names = Query.of("x", x, self.transitions), self.transitions.names
+        values = self._evaluate(curves.sigma, states.padded)
+        return by_draw("sigma", values, states, coordinate=names, shock=names)
 
     def _of_jumps(
-        self, name: str, table: Callable[..., Array], x: ArrayLike | None, **size: Floats
+        self, table: Callable[..., Array], x: ArrayLike | None, sizes: Query, *rest: Any
     ) -> xr.DataArray:
-        (sizes,), points = size.values(), self._run.points
         if x is None:
-            values = self._evaluate(table, _padded(sizes), points.cells, points.occupancy)
-            return self._labelled(name, values, **size)
-        states = _vector("x", x)
-        values = self._evaluate(table, _padded(sizes), _padded(states), None)
-        return self._labelled(name, values, **size, x=states)
+            points = self._run.points
+            values = self._evaluate(table, sizes.padded, points.cells, points.occupancy, *rest)
+            return by_draw(table.__name__, values, sizes)
+        states = Query.of("x", x, self.transitions)
+        values = self._evaluate(table, sizes.padded, states.padded, None, *rest)
+        return by_draw(table.__name__, values, sizes, states)
 
     def levy_density(self, z: ArrayLike, x: ArrayLike | None = None) -> xr.DataArray:
         """Jumps of size z per unit time and size, at x or averaged over the observed states."""
-        return self._of_jumps("levy_density", _levy_table, x, z=_vector("z", z))
+        return self._of_jumps(curves.levy_density, x, Query.of("z", z, self.transitions))
 
     def jump_rate(self, x: ArrayLike | None = None, above: ArrayLike | None = None) -> xr.DataArray:
-        """Jumps per unit time larger in magnitude than `above`, by default the hole's `edge`.
+        """Jumps per unit time with a norm over `above`; by default, those beyond the hole's edge.
 
         It is at x, or averaged over the observed states.
         """
-        sizes = _vector("above", self.edge if above is None else above)
-        if (sizes < 0).any():
+        points, d = self._run.points, self.transitions.dimension
+        sizes = Query.of("above", points.sizes[0] if above is None else above)
+        if (sizes.points < 0).any():
             raise ValueError("above is a magnitude, so it cannot be negative.")
-        rates = self._of_jumps("jump_rate", _rate_table, x, above=sizes)
+        metric = points.metric if above is None or d == 1 else np.eye(d)
+        rates = self._of_jumps(curves.jump_rate, x, sizes, metric)
+        if above is None and d > 1:
+            return rates.drop_vars("above")
         return rates.transpose(..., "above", missing_dims="ignore")
 
     @jax.enable_x64(True)
     def _log_density(
         self, theta: Floats, x: Floats, y: Floats, dt: float, quiet: bool = False
-    ) -> Floats:
+    ) -> tuple[Floats, Floats | None]:
+        """By draw and point, log p or the log probability of no jump; and any Monte Carlo error."""
+        space = self._run.space
+        if x.shape[1] > 1:
+            found = vector_density.log_density(space, theta, x, y, dt, VECTOR_TOLERANCE)
+            return found.quiet - found.whole if quiet else found.whole, found.error[0]
         # Well below the posterior sd of a log density, which shrinks as 1 / sqrt(n).
         tolerance = np.clip(len(self.transitions) ** -0.5, 1e-3, 1e-2)
-        return log_density(self._run.space, theta, x, y, dt, tolerance, quiet)
+        return scalar_density.log_density(
+            space, theta, x[:, 0], y[:, 0], dt, tolerance, quiet
+        ), None
 
     def _averaging_draws(self, transitions: Transitions) -> Floats:
         return thinned(self._run.theta, int(np.clip(3e6 / len(transitions), 16, 400)))
 
+    def _every_draw(self, x: Floats, y: Floats, dt: float) -> tuple[Floats, Floats | None]:
+        theta = self._run.theta
+        if theta[..., 0].size * len(x) > MOST_POINTWISE_VALUES:
+            raise ValueError(
+                f"{theta[..., 0].size} draws of {len(x)} log densities would not fit in memory. "
+                "Use score, which averages over the draws, or fewer points."
+            )
+        values, error = self._log_density(np.concatenate(theta), x, y, dt)
+        return values.reshape(*theta.shape[:2], -1), error
+
     def jump_probability(self) -> xr.DataArray:
         """For each transition, by its end time, the posterior probability that it held a jump."""
         data = self.transitions
-        quiet = self._log_density(self._averaging_draws(data), data.x, data.y, data.dt, quiet=True)
-        return _by_time("jump_probability", 0.0 - np.expm1(quiet).mean(0), data)
+        quiet = self._log_density(self._averaging_draws(data), *data.vectors, data.dt, True)[0]
+        return by_time("jump_probability", 0.0 - np.expm1(quiet).mean(0), data)
 
     def transition_logpdf(
         self, x: ArrayLike, y: ArrayLike, dt: float | None = None
     ) -> xr.DataArray:
         """The log density of y a time dt after x, pairwise. By default dt is the data's."""
-        starts, ends = check_pairs(_vector("x", x), _vector("y", y))
-        theta, step = self._run.theta, self.transitions.dt if dt is None else check_dt(dt)
-        values = self._log_density(np.concatenate(theta), starts.ravel(), ends.ravel(), step)
-        pairs = np.arange(starts.size).reshape(starts.shape)
-        result = self._labelled(
-            "transition_logpdf", values.reshape(*theta.shape[:2], -1), pair=pairs
-        )
-        return result.assign_coords(x=(result.dims[2:], starts), y=(result.dims[2:], ends))
+        data = self.transitions
+        ends = Query.of("x", x, data), Query.of("y", y, data)
+        pairs = check_pairs(*(end.points for end in ends))
+        values, error = self._every_draw(*pairs, data.dt if dt is None else check_dt(dt))
+        single = all(end.single for end in ends)
+        numbers = Query("pair", np.arange(len(pairs[0]))[:, None], single)
+        result = with_error(by_draw("transition_logpdf", values, numbers), error)
+        for name, points in zip("xy", pairs, strict=True):
+            for label in Query(name, points, single).coords.values():
+                result.coords[name] = result.dims[2:], label
+        return result
+
+    def add_log_likelihood(self) -> xr.DataTree:
+        """Add to `idata` each draw's log density of each transition, for `az.loo`, and return it.
+
+        The path between observations is summed out, whichever likelihood was sampled.
+        """
+        data = self.transitions
+        values, error = self._every_draw(*data.vectors, data.dt)
+        coords = draw_coords(values) | time_coords(data)
+        array = xr.DataArray(values, coords, ("chain", "draw", "time"), "end")
+        self.idata["log_likelihood"] = xr.DataTree(with_error(array, error).to_dataset())
+        return self.idata
 
     def score(self, data: Any, dt: float | None = None, times: Any = None) -> xr.DataArray:
         """The log posterior predictive density of each transition of new data, by its end time.
 
         Data with no times of their own, or any data if the fit was given `dt`, take the fit's.
         """
-        own = self.transitions.clock
-        new = read(data, own.dt if own.given and dt is None and times is None else dt, times)
-        if new.clock.unit == "step":
-            new = read(data, own.dt)
-        elif not new.clock.given and times is None and not own.shares_unit(new.clock):
-            raise ValueError(
-                f"The fit counts time by the {own.unit} and the new data by the {new.clock.unit}. "
-                "Pass dt= in the fit's unit."
-            )
+        new = read_like(self.transitions, data, dt, times)
         theta = self._averaging_draws(new)
-        values = self._log_density(theta, new.x, new.y, new.dt)
-        return _by_time("score", logsumexp(values, axis=0) - np.log(len(theta)), new)
+        values, error = self._log_density(theta, *new.vectors, new.dt)
+        return with_error(by_time("score", logsumexp(values, 0) - np.log(len(theta)), new), error)
+
+    @jax.enable_x64(True)
+    def impute(
+        self, samples: int = 1, transitions: Any = slice(None), substeps: int = 12, seed: int = 0
+    ) -> ImputedPaths:
+        """Paths between the observations, with the times and sizes of their jumps.
+
+        Each of the `samples` is at its own posterior draw. `transitions` picks some by position: a
+        slice, an array, or a mask such as `fit.jump_probability() > 0.5`.
+        """
+        counts = check_count("samples", samples), check_count("substeps", substeps, 2)
+        return imputed_paths(
+            self._run, counts[0], transitions, counts[1], check_count("seed", seed, 0)
+        )
 
     def process(self, chain: int = 0, draw: int = 0) -> Process:
         """One posterior draw, to simulate from or evaluate."""
         space, theta = self._run.space, self._run.theta[chain, draw]
         with jax.enable_x64(True):
-            return Process(**vars(space.dynamics(jnp.asarray(theta))))
+            return Process(
+                **vars(space.dynamics(jnp.asarray(theta))), dimension=self.transitions.dimension
+            )
 
     def summary(self) -> Summary:
         """A DataFrame of the identified quantities, which prints with the verdict above it."""
         return summarise(self._run)
 
-    def plot(self) -> "Figure":
-        """The series with its jumps; and drift, sigma, jump rate and Levy density, with bands."""
-        from jdbayes.results.plots import overview  # pyplot is slow to import
+    def plot(self, coordinates: Any = None) -> "Figure":
+        """The series with its jumps; and drift, sigma, jump rate and Levy density, with bands.
 
-        return overview(self)
+        In several dimensions, the drift field and the Levy density in the plane of two
+        `coordinates`, by name or position, which are the first two unless given.
+        """
+        from jdbayes.results import plane_plots, plots  # pyplot is slow to import
 
-
-def _by_time(name: str, values: Floats, transitions: Transitions) -> xr.DataArray:
-    array = xr.DataArray(values, {"time": transitions.end_times.rename("time")}, "time", name)
-    return array.assign_coords(path=("time", transitions.path)) if transitions.path.any() else array
+        if self.transitions.dimension == 1:
+            return plots.overview(self)
+        return plane_plots.overview(self, self._run, (0, 1) if coordinates is None else coordinates)

@@ -1,4 +1,4 @@
-"""The overview figure."""
+"""The overview figure of a scalar series."""
 
 from typing import TYPE_CHECKING
 
@@ -8,6 +8,9 @@ import pandas as pd
 import xarray as xr
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from jdbayes.numerics import Floats
+from jdbayes.observations import Transitions
 
 if TYPE_CHECKING:
     from jdbayes.results.fit import Fit
@@ -26,8 +29,8 @@ def _bands(axes: Axes, draws: xr.DataArray, title: str, label: str) -> None:
     axes.margins(x=0)
 
 
-def _series(axes: Axes, fit: "Fit") -> None:
-    data, probability = fit.transitions, fit.jump_probability().to_numpy()
+def series(axes: Axes, data: Transitions, coordinate: int, probability: Floats) -> None:
+    x, y = (states[:, coordinate] for states in data.vectors)
     times = (
         data.end_times.to_timestamp()
         if isinstance(data.end_times, pd.PeriodIndex)
@@ -36,17 +39,17 @@ def _series(axes: Axes, fit: "Fit") -> None:
     label = "" if isinstance(times, pd.DatetimeIndex) else "time"
     if not times.is_monotonic_increasing or times.dtype.kind not in "Mif":
         times, label = pd.RangeIndex(len(data)), "transition"
-    joined = np.append(data.y[:-1] == data.x[1:], True)
-    axes.plot(times, np.where(joined, data.y, np.nan), color="0.45", linewidth=0.6)
+    joined = np.append(y[:-1] == x[1:], True)
+    axes.plot(times, np.where(joined, y, np.nan), color="0.45", linewidth=0.6)
     likely = probability > 0.9
-    size = np.abs(data.y - data.x)[likely]
-    area = 4 + 50 * size / size.max(initial=fit.edge)
+    size = np.abs(y - x)
+    area = 4 + 50 * size[likely] / size.max()
     legend = f"{likely.sum()} jumps of probability over 90%, by size"
     axes.scatter(
-        times[likely], data.y[likely], area, JUMP, alpha=0.6, linewidths=0, zorder=3, label=legend
+        times[likely], y[likely], area, JUMP, alpha=0.6, linewidths=0, zorder=3, label=legend
     )
     axes.set(title="Series and jump dates", xlabel=label)
-    axes.set_ylabel(data.name, parse_math=False)
+    axes.set_ylabel(data.names[coordinate], parse_math=False)
     axes.margins(x=0.005)
     axes.legend(loc="upper left", frameon=False)
 
@@ -70,7 +73,7 @@ def overview(fit: "Fit") -> Figure:
     mosaic: list = [["series", "series"], ["drift", "sigma"], ["rate", "levy"]]
     figure, axes = plt.subplot_mosaic(mosaic, figsize=(11, 10), layout="constrained")
     states, unit = np.linspace(data.x.min(), data.x.max(), 128), data.clock.unit
-    _series(axes["series"], fit)
+    series(axes["series"], data, 0, fit.jump_probability().to_numpy())
     _bands(axes["drift"], fit.drift(states), f"Drift, per {unit}", data.name)
     axes["drift"].axhline(0, color="0.5", linewidth=0.6)
     axes["drift"].legend(frameon=False)

@@ -4,9 +4,12 @@ from html import escape
 
 import numpy as np
 import pandas as pd
+import xarray as xr
 
 from jdbayes.inference.diagnostics import rhat_and_ess
 from jdbayes.inference.sampling import Run
+from jdbayes.priors import AnyFrame
+from jdbayes.priors.vector_frame import VectorFrame
 from jdbayes.results.idata import posterior
 
 
@@ -22,6 +25,13 @@ class Summary(pd.DataFrame):
         return f"<p>{notes}</p>{self.to_html(float_format='{:.4g}'.format)}"
 
 
+def _hole(frame: AnyFrame) -> str:
+    if isinstance(frame, VectorFrame):
+        return f"within an ellipsoid of extent ({', '.join(f'{e:.3g}' for e in frame.edge)})"
+    follows = ", scaled by the local noise," if frame.edge_follows_pilot else ""
+    return f"under about {frame.edge:.3g}{follows}"
+
+
 def _notes(run: Run) -> list[str]:
     data, frame, shift = run.transitions, run.space.frame, run.diagnostics.shift.estimate
     sizes = {name: value.size for name, value in run.space.whitening.loc.items()}
@@ -35,9 +45,11 @@ def _notes(run: Run) -> list[str]:
         resolution.append(f"{frame.levels} wavelet levels")
     if "jump_masses" in sizes:
         resolution.append(f"{sizes['jump_masses']} sticks")
-        follows = ", scaled by the local noise" if frame.edge_follows_pilot else ""
+        notes.append(f"Jumps: moves {_hole(frame)} count as drift and sigma.")
+    if data.dimension > 1:
         notes.append(
-            f"Jumps: moves under about {frame.edge:.3g}{follows}, count as drift and sigma."
+            "Points: 'low' and 'high' are the mean states of a coordinate's outer tenths. Sigma is "
+            "the lower Cholesky factor at the median. Jumps up or down pass the hole's extent."
         )
     return [
         *notes,
@@ -47,15 +59,17 @@ def _notes(run: Run) -> list[str]:
     ]
 
 
+def _label(point: xr.DataArray) -> str:
+    return f"{point.name}={point.item():.12g}" if point.dtype.kind == "f" else point.item()
+
+
 def summarise(run: Run) -> Summary:
     rows = {}
     for name, values in posterior(run).items():
-        if values.ndim == 2:
-            rows[str(name)] = values.to_numpy()
-            continue
-        dim = values.dims[2]
-        for i, point in enumerate(values[dim].to_numpy()):
-            rows[f"{name}[{dim}={point:.12g}]"] = values.to_numpy()[..., i]
+        for index in np.ndindex(values.shape[2:]):
+            labels = [_label(values[dim][i]) for dim, i in zip(values.dims[2:], index, strict=True)]
+            row = f"{name}[{', '.join(labels)}]" if labels else str(name)
+            rows[row] = values.to_numpy()[:, :, *index]
     draws = np.stack(list(rows.values()), axis=-1)
     with np.errstate(invalid="ignore", divide="ignore"):  # a row may be fixed by the model
         rhat, ess = rhat_and_ess(draws)

@@ -5,7 +5,7 @@ The scheme is refined until it agrees with the next finer one.
 
 import warnings
 from collections.abc import Iterator
-from typing import NamedTuple, Protocol
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -13,24 +13,16 @@ import numpy as np
 from jax import Array
 from scipy.interpolate import CubicSpline
 
-from jdbayes.dynamics import Dynamics
-from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.grid import UNDERFLOW, Matrix, nodes_needed
 from jdbayes.likelihoods.stencil import Stencil
-from jdbayes.numerics import Floats, Leaf, over_draws, pad_to, round_up
+from jdbayes.likelihoods.survey import Source, closed_form_terms
+from jdbayes.numerics import Floats, Leaf, over_draws, round_up
 
 MOST_NODES = 2048
 LONGEST_AXIS = 300
 PROBES = 257
-POINTS_AT_ONCE = 8192
 CELLS_AT_ONCE = 2**23
-
-
-class Source(Protocol):
-    """A pytree that makes a process from a vector of parameters."""
-
-    def dynamics(self, theta: Array) -> Dynamics: ...
 
 
 class Profile(NamedTuple):
@@ -47,7 +39,7 @@ def _profile(source: Source, theta: Array, states: Array, dt: float) -> Profile:
 
     def at(x: Array) -> Profile:
         count = dynamics.rate_at(x) * dt
-        square = dynamics.sizes_at(x).mean_square() if dynamics.has_jumps else 0.0
+        square = dynamics.sizes_at(x).mean_square()[0] if dynamics.has_jumps else 0.0
         carry = jnp.where(count >= 0, jnp.sqrt(square * jnp.maximum(count, 1)), jnp.nan)
         step_size = jnp.abs(dynamics.sigma_at(x)[0, 0]) * jnp.sqrt(dt)
         return Profile(step_size, carry, dynamics.drift_at(x)[0], dynamics.is_normal_mixture(x))
@@ -80,10 +72,6 @@ def fitted_axis(
     )
 
 
-def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: float) -> Array:
-    return jnp.stack(step.log_terms(source.dynamics(theta), x[:, None], y[:, None], dt))
-
-
 def _whole_table(source: Source, theta: Array, matrix: Matrix) -> Array:
     return matrix.log_table(source.dynamics(theta))
 
@@ -103,12 +91,8 @@ class _Scheme(NamedTuple):
 
     def __call__(self, source: Source, theta: Floats, jumps: bool = True) -> Floats:
         if self.stencil is None:
-            size, parts = min(round_up(len(self.x), 64), POINTS_AT_ONCE), []
-            for at in range(0, len(self.x), size):
-                x, y = (pad_to(states[at : at + size], size) for states in (self.x, self.y))
-                terms = over_draws(_step_terms, source, theta, x, y, self.dt, batch=1)
-                parts.append(terms[:, 0 if jumps else 1])
-            return np.concatenate(parts, axis=1)[:, : len(self.x)]
+            ends = self.x[:, None], self.y[:, None]
+            return closed_form_terms(source, theta, *ends, self.dt)[0 if jumps else 1]
         table = _whole_table if jumps else _quiet_table
         groups = np.array_split(theta, -(-len(theta) * self.stencil.shape[0] ** 2 // CELLS_AT_ONCE))
         tables = (over_draws(table, source, group, self.matrix, batch=1) for group in groups)

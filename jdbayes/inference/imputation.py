@@ -1,0 +1,88 @@
+"""The skeletons of some chains as they are sampled, and running summaries of them."""
+
+from dataclasses import replace
+from typing import Any
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
+from jdbayes.likelihoods.bridge import Bridge, Skeletons
+from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
+from jdbayes.numerics import Floats, compiled, together
+from jdbayes.posterior.target import Space
+
+# The sweep for each of the likelihood's sets of paths.
+SWEEPS = {"hard": sweep_hard, "paths": sweep_all}
+FEWEST_MOVES = 0.02
+
+
+def _sweep(
+    part: str, space: Space, likelihood: ImputedSkeleton, theta: Array, now: Skeletons, keys: Array
+) -> Swept:
+    def one(theta: Array, now: Skeletons, key: Array) -> Swept:
+        return SWEEPS[part](likelihood, space.dynamics(theta), now, jax.random.wrap_key_data(key))
+
+    return together(one, theta, now, keys)
+
+
+def _bridges(paths: Paths, now: Skeletons) -> tuple[Bridge, Array]:
+    return together(lambda s: (paths.bridge_for(s), paths.layout.per_path(1 * s.jumps)), now)
+
+
+_compiled_sweep, _compiled_bridges = compiled(_sweep, "part"), compiled(_bridges)
+
+
+def keys_from(rngs: list[np.random.Generator]) -> np.ndarray:
+    return np.array([rng.integers(2**32, size=2, dtype=np.uint32) for rng in rngs])
+
+
+class Imputation:
+    """Skeletons for as many chains as there are generators, along a leading axis."""
+
+    def __init__(
+        self, space: Space, likelihood: ImputedSkeleton, rngs: list[np.random.Generator]
+    ) -> None:
+        self.skeletons = jax.tree.map(lambda one: jnp.stack(len(rngs) * [one]), likelihood.start())
+        self.space, self.likelihood = jax.device_put((space, replace(likelihood, direct=None)))
+        self.rngs, self.split = rngs, likelihood.substeps() > 1
+        self.sweeps = 0
+        self.moves, self.flags = np.zeros((2, len(self.rngs), len(self.split)), int)
+
+    def compilations(self, theta: Floats) -> list[Any]:
+        """Jobs that compile what a sweep needs, and change nothing."""
+        keys = np.zeros((len(theta), 2), np.uint32)
+        arguments = self.space, self.likelihood, theta, self.skeletons, keys
+        return [lambda part=part: _compiled_sweep(part, *arguments) for part in SWEEPS]
+
+    def bridges(self) -> Bridge:
+        return _compiled_bridges(self.likelihood.paths, self.skeletons)[0]
+
+    def _sweep(self, part: str, theta: Floats) -> np.ndarray:
+        """A sweep that lacked room is made again with the same keys, so there is no cap."""
+        keys = keys_from(self.rngs)
+        while True:
+            swept = _compiled_sweep(part, self.space, self.likelihood, theta, self.skeletons, keys)
+            paths = getattr(self.likelihood, part)
+            if (roomier := paths.with_room_for(int(np.max(swept.flagged)))) is paths:
+                self.skeletons = swept.skeletons
+                return np.asarray(swept.moved)
+            self.likelihood = replace(self.likelihood, **{part: roomier})
+
+    def sweep(self, theta: Floats) -> Bridge:
+        self.moves += self._sweep("hard", theta) | self._sweep("paths", theta)
+        bridges, flags = _compiled_bridges(self.likelihood.paths, self.skeletons)
+        self.flags += np.asarray(flags)
+        self.sweeps += 1
+        return bridges
+
+
+def stuck_intervals(imputations: list[Imputation]) -> int:
+    """Split intervals whose bridge hardly moved in some chain, or on whose number of jumps two
+    chains nearly always disagreed."""
+    moves = np.concatenate([each.moves / each.sweeps for each in imputations])
+    flags = np.concatenate([each.flags / each.sweeps for each in imputations])
+    stuck = (moves.min(0) < FEWEST_MOVES) | (np.ptp(flags, axis=0) > 0.9)
+    return int((stuck & imputations[0].split).sum())

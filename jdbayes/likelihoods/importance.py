@@ -1,0 +1,115 @@
+"""Transition densities in any dimension, and their gradient, by weighting random paths."""
+
+from collections.abc import Iterator
+from typing import NamedTuple
+
+import jax
+import numpy as np
+from jax import Array
+
+from jdbayes.likelihoods.bridge import Bridge, Skeletons, build_bridge, log_weights
+from jdbayes.likelihoods.layout import Layout
+from jdbayes.likelihoods.placements import QUIET, Placements
+from jdbayes.likelihoods.survey import Source, Survey
+from jdbayes.numerics import Floats, Integers, compiled, over_draws
+
+# Slots in a batch. The smallest that holds a request is used, so few shapes are ever compiled.
+BATCHES = (1024, 16_384)
+SLOTS_PER_PATH, SLOTS_PER_JUMP = 2, 8
+# Below this probability of a jump, one closed-form step gives that part well enough.
+NEGLIGIBLE_JUMP = 2e-3
+
+_build_bridge = compiled(build_bridge, "capacity")
+
+
+def _log_weights(source: Source, theta: Array, layout: Layout, bridge: Bridge) -> Array:
+    return log_weights(source.dynamics(theta), layout, bridge)
+
+
+def _slope(source: Source, theta: Array, layout: Layout, bridge: Bridge, shares: Array) -> Array:
+    return jax.grad(lambda at: shares @ _log_weights(source, at, layout, bridge))(theta)
+
+
+class Estimate(NamedTuple):
+    """Arrays (draw, interval): the log density, its part without a jump, and its standard error."""
+
+    whole: Floats
+    quiet: Floats
+    error: Floats
+
+
+class RandomPaths:
+    """About `replicates` paths for each likely stratum of each interval. All draws share them."""
+
+    def __init__(
+        self, seen: Survey, substeps: Integers, replicates: int, rng: np.random.Generator
+    ) -> None:
+        jump, several = seen.jump_probability, seen.several_probability
+        chances = np.column_stack([1 - jump, jump, 4 * several]) + 1e-4
+        paths = np.ceil(replicates * np.minimum(3 * np.sqrt(chances), [1, 1, 2])).astype(int)
+        paths[(jump < NEGLIGIBLE_JUMP) & (seen.roughness < 1), 1:] = 0
+        self.seen, self.seed = seen, rng.integers(2**32)
+        self.placements = Placements.draw(seen, substeps, paths, rng)
+
+    def _batches(self) -> Iterator[tuple[slice, Layout, Bridge]]:
+        placements, rng, start = self.placements, np.random.default_rng(self.seed), 0
+        needs = np.cumsum([placements.substeps + 1, SLOTS_PER_JUMP * placements.count], axis=1)
+        size = next((size for size in BATCHES if needs.max() <= 4 * size), BATCHES[-1])
+        while start < needs.shape[1]:
+            used = needs[:, start - 1] if start else (0, 0)
+            end = min(
+                np.searchsorted(n, u + size, "right") for n, u in zip(needs, used, strict=True)
+            )
+            layout, jumps = placements.take(slice(start, end)).lay_out(self.seen, rng)
+            layout = layout.padded(size // SLOTS_PER_PATH, size)
+            noise, picks = rng.standard_normal(layout.ahead.shape), rng.random(size)
+            skeletons, layout = (
+                Skeletons(layout.spread(jumps), noise, picks),
+                jax.device_put(layout),
+            )
+            bridge = _build_bridge(layout, self.seen.leaps, skeletons, size // SLOTS_PER_JUMP)
+            yield slice(start, end), layout, bridge
+            start = end
+
+    def _weights(self, source: Source, theta: Floats, batches: Iterator) -> tuple[Floats, Floats]:
+        """Each path's share of its interval's estimate, and the log of that estimate."""
+        logs = [
+            over_draws(_log_weights, source, theta, layout, bridge, batch=1)[
+                :, : at.stop - at.start
+            ]
+            for at, layout, bridge in batches
+        ]
+        interval = self.placements.interval
+        first = np.flatnonzero(np.diff(interval, prepend=-1))
+        # A path that leaves the set where the process is defined has no weight.
+        weights = np.nan_to_num(np.hstack(logs), nan=-1e300) + self.placements.log_share
+        whole = np.logaddexp.reduceat(weights, first, axis=1)
+        return np.exp(weights - whole[:, interval]), whole
+
+    def estimate(self, source: Source, theta: Floats) -> Estimate:
+        shares, whole = self._weights(source, theta, self._batches())
+        interval, stratum = self.placements.interval, self.placements.stratum
+        first = np.flatnonzero(np.diff(3 * interval + stratum, prepend=-1))
+        count = np.diff(first, append=len(interval))
+        total, square = (np.add.reduceat(part, first, axis=1) for part in (shares, shares**2))
+        # A single path gives no spread, so all of its share is in doubt, unless it is exact.
+        variance = np.where(
+            count > 1, (count * square - total**2) / np.maximum(count - 1, 1), square
+        )
+        variance *= self.placements.substeps[first] > 1
+        is_quiet = stratum[first] == QUIET
+        variance = np.add.reduceat(variance, np.flatnonzero(is_quiet), axis=1)
+        quiet = whole + np.log(np.maximum(total[:, is_quiet], 1e-300))
+        return Estimate(whole, quiet, np.sqrt(np.abs(variance)))
+
+    def slope(self, source: Source, theta: Floats) -> Floats:
+        """The gradient in one theta of the sum of the estimated log densities."""
+        batches = list(self._batches())
+        shares, slope = (
+            self._weights(source, theta[None], iter(batches))[0][0],
+            np.zeros_like(theta),
+        )
+        for at, layout, bridge in batches:
+            own = np.pad(shares[at], (0, len(layout.first) - len(shares[at])))
+            slope += over_draws(_slope, source, theta, layout, bridge, own, batch=1)
+        return slope

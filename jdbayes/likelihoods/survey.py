@@ -1,0 +1,108 @@
+"""Each interval under a rough estimate of the process, to decide where effort should go."""
+
+from typing import NamedTuple, Protocol
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbayes.dynamics import Dynamics
+from jdbayes.likelihoods import step
+from jdbayes.likelihoods.bridge import Leaps
+from jdbayes.likelihoods.layout import Intervals, describe_intervals
+from jdbayes.matrices import apply
+from jdbayes.numerics import Floats, Integers, Leaf, in_blocks, over_draws
+
+MOST_SUBSTEPS = 48
+
+
+class Source(Protocol):
+    """A pytree that makes a process from a vector of parameters."""
+
+    def dynamics(self, theta: Array) -> Dynamics: ...
+
+
+class Survey(NamedTuple):
+    """`roughness` is dt over the shortest time in which the coefficients act near an interval.
+
+    The probabilities, given its ends, of any jump and of several, come from one closed-form step.
+    """
+
+    intervals: Intervals
+    roughness: Leaf
+    expected_jumps: Leaf
+    jump_probability: Leaf
+    several_probability: Leaf
+    leaps: Leaps | None
+    dt: float
+
+    def take(self, index: Integers) -> "Survey":
+        each = (jax.tree.map(lambda field: field[index], part) for part in self[:5])
+        return Survey._make([*each, self.leaps, self.dt])
+
+    def substeps(self, allowed: float) -> Integers:
+        """Enough that no sub-step's roughness is above `allowed`."""
+        return np.clip(np.ceil(self.roughness / allowed), 1, MOST_SUBSTEPS).astype(int)
+
+
+def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: float) -> Array:
+    return jnp.stack(step.log_terms(source.dynamics(theta), x, y, dt), axis=-1)
+
+
+def closed_form_terms(source: Source, theta: Floats, x: Floats, y: Floats, dt: float) -> Floats:
+    """One step's log density and its part without a jump, as (2, draw, point)."""
+
+    def block(x: Floats, y: Floats) -> Floats:
+        return over_draws(_step_terms, source, theta, x, y, dt, batch=1).swapaxes(0, 1)
+
+    return in_blocks(block, x, y).T
+
+
+def _pace(dynamics: Dynamics, states: Array) -> tuple[Array, Array]:
+    """How fast the coefficients act, in whatever units the coordinates have; and the jump rate."""
+    here, d = step.local(dynamics, states), states.shape[1]
+    root, inverse_root = here.noise.roots()
+    slope = inverse_root @ here.drift_slope @ root
+    pace = ((slope.mT @ slope) ** 2).sum((1, 2)) ** 0.25  # near the largest singular value
+    for shock in np.eye(d):
+        stretch = here.noise.stretch(shock + 0 * states)
+        pace += ((inverse_root @ stretch @ root) ** 2).sum((1, 2)) / d
+    if dynamics.has_jumps:  # a jump that changes the rate makes the order of events matter
+        square = jax.vmap(lambda state: dynamics.sizes_at(state).mean_square())(states)
+        pace += 3 * jnp.sqrt((square * here.rate_slope**2).sum(1))
+    return pace, here.rate
+
+
+def _survey(source: Source, theta: Array, x: Array, y: Array, dt: float) -> tuple:
+    dynamics, ends = source.dynamics(theta), jnp.concatenate([x, y])
+    sigma = jax.vmap(dynamics.sigma_at)(ends)
+    reach = jnp.sqrt(dt) * apply(sigma, jnp.ones_like(ends))
+    near = _pace(dynamics, jnp.concatenate([ends - reach, ends + reach]))
+    pace, rate = (jnp.nanmax(values.reshape(4, -1), 0) for values in near)
+    (whole, few), (quiet, _) = jax.lax.map(
+        lambda several: step.log_terms(dynamics, x, y, dt, several), jnp.array([1.0, 0.0])
+    )
+    probabilities = (jnp.clip(-jnp.expm1(part - whole), 0, 1) for part in (quiet, few))
+    return describe_intervals(dynamics, x, y, dt), dt * (pace + rate), dt * rate, *probabilities
+
+
+def _jump_and_blur(source: Source, theta: Array, state: Array, h: float) -> tuple | None:
+    dynamics = source.dynamics(theta)
+    sigma = dynamics.sigma_at(state)
+    return (
+        (dynamics.mixture_at(state).matched(), h * sigma @ sigma.T) if dynamics.has_jumps else None
+    )
+
+
+def survey(source: Source, theta: Floats, x: Floats, y: Floats, dt: float) -> Survey:
+    """For states (n, d)."""
+    each = in_blocks(lambda *ends: over_draws(_survey, source, theta, *ends, dt, batch=1), x, y)
+    if not (defined := np.isfinite(each[1] + each[3])).all():
+        raise ValueError(
+            f"The process is not defined at {x[np.argmin(defined)]}: its coefficients must be "
+            "finite there, with sigma invertible and the rate not negative."
+        )
+    central = x[np.argmin((((x - np.median(x, 0)) / (x.std(0) + 1e-100)) ** 2).sum(1))]
+    jump = over_draws(_jump_and_blur, source, theta, central, dt / 4, batch=1)
+    return Survey._make([*each, jump and Leaps.near(*jump), dt])

@@ -1,0 +1,71 @@
+"""Transition densities in several dimensions, for one process or many posterior draws.
+
+They are Monte Carlo estimates. Paths are added until each standard error is under a tolerance.
+"""
+
+import warnings
+
+import numpy as np
+
+from jdbayes.likelihoods.importance import Estimate, RandomPaths
+from jdbayes.likelihoods.survey import Source, Survey, closed_form_terms, survey
+from jdbayes.numerics import Floats, Integers
+
+REPLICATES = 8 * 4 ** np.arange(6)
+PROBES = 3
+WEIGHTS_AT_ONCE = 2**24
+
+
+def _estimate(
+    source: Source, theta: Floats, seen: Survey, substeps: Integers, replicates: int, seed: int
+) -> Floats:
+    """The fields of an `Estimate`, stacked, in pieces that keep the memory bounded."""
+    rng, parts = np.random.default_rng(seed), []
+    size = max(WEIGHTS_AT_ONCE // (4 * replicates * max(len(theta), 8)), 1)
+    for start in range(0, len(substeps), size):
+        points = np.arange(start, min(start + size, len(substeps)))
+        paths = RandomPaths(seen.take(points), substeps[points], replicates, rng)
+        parts.append(paths.estimate(source, theta))
+    return np.concatenate(parts, axis=-1)
+
+
+def _refined(
+    source: Source, theta: Floats, seen: Survey, substeps: Integers, tolerance: float
+) -> Estimate:
+    values, pending = np.zeros((3, len(theta), len(substeps))), np.arange(len(substeps))
+    for replicates in REPLICATES:
+        some = seen.take(pending), substeps[pending]
+        values[..., pending] = _estimate(source, theta, *some, replicates, seed=replicates)
+        # Few paths can agree by chance, so they must agree closely.
+        wanted = tolerance * min(1, np.sqrt(replicates / 32))
+        pending = pending[~(values[2][:, pending].mean(0) < wanted)]
+        if not len(pending):
+            break
+    return Estimate(*values)
+
+
+def log_density(
+    source: Source, theta: Floats, x: Floats, y: Floats, dt: float, tolerance: float
+) -> Estimate:
+    """Estimates for every draw, at states (point, d).
+
+    Many draws each take a cheap estimate, plus a correction that is measured precisely on a few of
+    them. How far that varies between those few counts toward the error.
+    """
+    seen = survey(source, theta[0], x, y, dt)
+    substeps = seen.substeps(np.sqrt(tolerance))  # the bias goes as a sub-step's roughness squared
+    probes = np.unique(np.linspace(0, len(theta) - 1, PROBES).astype(int))
+    estimate = _refined(source, theta[probes], seen, substeps, tolerance)
+    if len(probes) < len(theta):
+        precise, cheap = np.stack(estimate[:2]), closed_form_terms(source, theta, x, y, dt)
+        spread = (precise - cheap[:, probes])[0].std(0, ddof=1)
+        if len(poor := np.flatnonzero(spread > 4 * tolerance)):
+            some = seen.take(poor), substeps[poor]
+            cheap[..., poor] = _estimate(source, theta, *some, REPLICATES[0], seed=0)[:2]
+        correction = precise - cheap[:, probes]
+        whole, quiet = cheap + correction.mean(1, keepdims=True)
+        error = np.hypot(estimate.error.mean(0), correction[0].std(0, ddof=1))
+        estimate = Estimate(whole, np.minimum(quiet, whole), np.broadcast_to(error, whole.shape))
+    if not (error := estimate.error[0].mean()) < 2 * tolerance:
+        warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=4)
+    return estimate

@@ -1,0 +1,130 @@
+"""The resolution of a scalar series: a grid, and a much finer one that checks it and skeletons."""
+
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from jdbayes.likelihoods.grid import Matrix
+from jdbayes.numerics import Floats, on_all_cores, thinned
+from jdbayes.observations import Transitions
+from jdbayes.posterior.grids import Grids
+from jdbayes.posterior.mode import Laplace, approximate
+from jdbayes.posterior.plan import (
+    NEGLIGIBLE,
+    SKELETON_REFINEMENTS,
+    Form,
+    Likelihood,
+    Plan,
+    Shift,
+    sensitivity,
+)
+from jdbayes.posterior.target import Space, Target, Tilt
+from jdbayes.posterior.tilt import errors, tilted
+
+TILT_DRAWS = 8
+
+
+@dataclass(frozen=True)
+class GridPlan(Plan):
+    reference: Target
+
+    @classmethod
+    def first_target(
+        cls, space: Space, transitions: Transitions, begun: Callable[[Target], object]
+    ) -> Target:
+        """The non-centred posterior on the cheapest grid that might do."""
+        grids = Grids(transitions, space)
+        begun(target := Target(space, grids.first(grids.has_closed_form()), Tilt.zero(space)))
+        if np.isfinite(target.evaluate(np.zeros(space.size))[0]):
+            return target
+        # A matrix underflows at a move that no jump explains. A table works in logs.
+        return replace(target, likelihood=grids.table())
+
+    @classmethod
+    def around(cls, transitions: Transitions, laplace: Laplace) -> "GridPlan":
+        """The plan whose grid is tilted toward a reference, or replaced if that is not enough."""
+        theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
+        plan = cls(transitions, laplace, _reference(transitions, laplace)).tilted(theta)
+        # Laplace draws stray, so only a gross error is acted on before sampling.
+        return plan if plan.error(theta) < 12 * NEGLIGIBLE else plan.finer() or plan
+
+    @property
+    def target(self) -> Target:
+        return self.laplace.target
+
+    def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
+        plan, finer = self, self if likelihood != "skeleton" else None
+        while finer is not None:
+            plan = finer
+            yield plan, plan.target
+            finer = plan.finer()
+        grids = Grids(self.transitions, plan.space)
+        if likelihood == "skeleton" or (likelihood == "auto" and grids.has_closed_form()):
+            for refinements in range(SKELETON_REFINEMENTS + 1):
+                substeps = plan.substeps(refinements)
+                imputed = np.flatnonzero(substeps > 1)
+                direct = grids.table(substeps == 1) if len(imputed) < len(substeps) else None
+                skeleton = form.build(direct, plan.survey.take(imputed), substeps[imputed])
+                yield plan, Target(plan.space, skeleton)
+
+    def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
+        """Under the reference, the gradient of its potential has mean zero, so its mean over the
+        draws gives the shift. That holds whatever made the draws, so it catches stuck skeletons as
+        well as long sub-steps. For draws made on the grid, the grid's own gradient cancels nearly
+        all the noise, and few are needed."""
+        on_grid, response = target.tilt is not None, sensitivity(z, quantities)
+
+        def gradient(draw: Floats) -> Floats:
+            own = self.target.evaluate(draw)[1] if on_grid else 0
+            return self.reference.evaluate(draw)[1] - own
+
+        for count in (20, 100) if on_grid else (400,):
+            shift = Shift.of(np.array(on_all_cores(gradient, thinned(z, count))), response)
+            if shift.at_most < NEGLIGIBLE:
+                break
+        return shift
+
+    def describe_reference(self) -> str:
+        return self.reference.likelihood.describe()
+
+    def error(self, theta: Floats) -> float:
+        """The sd, over draws, of the error in the log likelihood. No mean shifts by more sds."""
+        return float(errors(self.target, self.reference, theta)[0].std())
+
+    def tilted(self, theta: Floats) -> "GridPlan":
+        spread = self.laplace.theta_spread()
+        target = tilted(self.target, self.reference, theta, spread, len(self.transitions))
+        return replace(self, laplace=self.laplace._replace(target=target))
+
+    def retilted(self, theta: Floats) -> "GridPlan":
+        """With the tilt refitted to some posterior draws, if that does better on others."""
+        draws = thinned(theta, 6 * TILT_DRAWS)
+        if self.error(draws[1::6]) < 2 * NEGLIGIBLE:
+            return self
+        return min(self, self.tilted(draws[::2]), key=lambda plan: plan.error(draws[1::2]))
+
+    def finer(self) -> "GridPlan | None":
+        grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
+        if (grid := grids.finer(self.target.likelihood, theta)) is None:
+            return None
+        start = Space.non_centred(self.space.model, self.space.frame)
+        laplace = approximate(Target(start, grid, Tilt.zero(start)))
+        return self.around(self.transitions, laplace)
+
+
+def _reference(transitions: Transitions, laplace: Laplace) -> Target:
+    """A likelihood so much finer than the working grid that its own error is negligible."""
+    target, spread = laplace.target, laplace.theta_spread()
+    grids, mode = Grids(transitions, target.space), target.theta(laplace.mode)
+    for extra in range(3):
+        grid = grids.reference(target.likelihood, mode, extra)
+        value, slope = errors(target, Target(target.space, grid), mode[None])
+        if not np.isfinite(value).all():  # a move too far out for any matrix
+            grid = grids.table(fineness=2.0)
+        if not isinstance(grid, Matrix):
+            break
+        halvings = grid.squarings - getattr(target.likelihood, "squarings", 0)
+        if np.linalg.norm(spread @ slope[0]) / 4**halvings < NEGLIGIBLE / 3:
+            break
+    return Target(target.space, grid)

@@ -1,0 +1,94 @@
+"""The resolution of a skeleton in several dimensions, where no grid can check it."""
+
+import math
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import stats
+
+from jdbayes.likelihoods.importance import RandomPaths
+from jdbayes.likelihoods.skeleton import BareSkeleton
+from jdbayes.numerics import Floats, Integers, on_all_cores, thinned
+from jdbayes.observations import Transitions
+from jdbayes.posterior.mode import Laplace
+from jdbayes.posterior.plan import (
+    NEGLIGIBLE,
+    SKELETON_REFINEMENTS,
+    Form,
+    Likelihood,
+    Plan,
+    Shift,
+    sensitivity,
+)
+from jdbayes.posterior.report import columns, report_points, reported
+from jdbayes.posterior.target import Space, Target
+from jdbayes.priors.vector_frame import pilot_residuals
+
+FINER = 3
+REPLICATES = 16
+CHECKS = 6
+# The search starts this many refinements below the rule that suits stiff scalar series.
+COARSEST = -1.0
+
+
+@dataclass(frozen=True)
+class VectorPlan(Plan):
+    @classmethod
+    def first_target(
+        cls, space: Space, transitions: Transitions, begun: Callable[[Target], object]
+    ) -> Target:
+        x, y = transitions.vectors
+        residual, pilot = pilot_residuals(x, y)
+        square = (np.linalg.solve(pilot, residual.T) ** 2).sum(0)
+        is_open = square >= min(stats.chi2.isf(0.05, x.shape[1]), np.sort(square)[-256:][0])
+        begun(target := Target(space, BareSkeleton.build(x, y, transitions.dt, is_open)))
+        return target
+
+    @classmethod
+    def around(cls, transitions: Transitions, laplace: Laplace) -> "VectorPlan":
+        return cls(transitions, laplace)
+
+    def _error_slopes(self, substeps: Integers, z: Floats) -> Floats:
+        """At each z, the gradient of what finer sub-steps add to the log likelihood."""
+        target = self.laplace.target
+
+        def one(draw: int) -> Floats:
+            rng, theta = np.random.default_rng(draw), target.theta(z[draw])
+            fine, own = (
+                RandomPaths(self.survey, m, REPLICATES, rng).slope(self.space, theta)
+                for m in (FINER * substeps, substeps)
+            )
+            return target.slope_in_z(z[draw], fine - own) / (1 - FINER**-2)
+
+        return np.array([one(0), *on_all_cores(one, range(1, len(z)))])
+
+    def _first_refinement(self) -> float:
+        """The least that leaves the Laplace approximation nearly where finer sub-steps would."""
+        laplace, points = self.laplace, report_points(self.transitions, self.space.frame)
+        nudged = laplace.mode + 1e-3 * np.vstack([0 * laplace.mode, laplace.root.T])
+        values = columns(reported(self.space, laplace.target.theta(nudged)[None], points))[0]
+        response = values[1:] - values[0]
+        response, refinements = laplace.root @ response / np.linalg.norm(response, axis=0), COARSEST
+        for _ in range(4):
+            slopes = self._error_slopes(self.substeps(refinements), np.tile(laplace.mode, (3, 1)))
+            shift = Shift.of(slopes, response)
+            if shift.estimate < 0.8 * NEGLIGIBLE or shift.at_least < 0.6 * NEGLIGIBLE:
+                break
+            refinements += min(max(math.log(shift.estimate / (0.7 * NEGLIGIBLE), 4), 0.3), 1.5)
+        return refinements
+
+    def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
+        first = self._first_refinement()
+        for more in range(SKELETON_REFINEMENTS + 1):
+            substeps = self.substeps(first + more / 2)
+            yield self, Target(self.space, form.build(None, self.survey, substeps))
+
+    def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
+        substeps = target.likelihood.substeps()[: len(self.transitions)]
+        return Shift.of(
+            self._error_slopes(substeps, thinned(z, CHECKS)), sensitivity(z, quantities)
+        )
+
+    def describe_reference(self) -> str:
+        return f"random paths with {FINER} times the sub-steps"

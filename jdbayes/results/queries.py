@@ -1,0 +1,75 @@
+"""The points that users ask about, and the labels that answers come back with."""
+
+from typing import Any, NamedTuple
+
+import numpy as np
+import pandas as pd
+import xarray as xr
+
+from jdbayes.numerics import Floats, pad_to, round_up
+from jdbayes.observations import Transitions, check_points, in_order
+
+
+class Query(NamedTuple):
+    """Points (point, d) along the dimension `dim`, which a `single` point does without."""
+
+    dim: str
+    points: Floats
+    single: bool
+
+    @classmethod
+    def of(cls, dim: str, points: Any, data: Transitions | None = None) -> "Query":
+        """Points in the coordinates of `data`, or plain numbers."""
+        d = data.dimension if data else 1
+        if data and d > 1 and data.labelled:
+            if isinstance(points, pd.Series) and points.index.inferred_type == "string":
+                points = in_order(points.to_frame().T, data.names, dim).iloc[0]
+            if isinstance(points, pd.DataFrame) and points.columns.inferred_type == "string":
+                points = in_order(points, data.names, dim)
+        values = check_points(dim, points)
+        single = values.shape == ((d,) if d > 1 else ())
+        if not single and values.shape[1:] != (d,) and (d > 1 or values.ndim > 1):
+            wanted = f"of shape ({d},) or (n, {d})" if d > 1 else "a number or a flat array"
+            raise ValueError(f"{dim} must be {wanted}, not of shape {values.shape}.")
+        return cls(dim, values.reshape(-1, d), single)
+
+    @property
+    def padded(self) -> Floats:
+        return pad_to(self.points, round_up(len(self.points), 2))
+
+    @property
+    def coords(self) -> dict[str, Any]:
+        if self.points.shape[1] > 1:
+            return {}
+        return {self.dim: self.points[0, 0] if self.single else self.points[:, 0]}
+
+
+def draw_coords(values: Floats) -> dict[str, np.ndarray]:
+    return {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
+
+
+def by_draw(name: str, values: Floats, *queries: Query, **axes: tuple[str, ...]) -> xr.DataArray:
+    """Label values (chain, draw, *queries, *axes). Padding goes, and so do axes of length one."""
+    index = [0 if query.single else slice(len(query.points)) for query in queries]
+    index += [0 if len(names) == 1 else slice(None) for names in axes.values()]
+    coords = {dim: list(names) for dim, names in axes.items() if len(names) > 1}
+    dims = ["chain", "draw", *(query.dim for query in queries if not query.single), *coords]
+    array = xr.DataArray(values[:, :, *index], draw_coords(values) | coords, dims, name)
+    return array.assign_coords({k: v for query in queries for k, v in query.coords.items()})
+
+
+def time_coords(transitions: Transitions) -> dict[str, Any]:
+    coords = {"time": transitions.end_times.rename("time")}
+    return coords | ({"path": ("time", transitions.path)} if transitions.path.any() else {})
+
+
+def by_time(name: str, values: Floats, transitions: Transitions) -> xr.DataArray:
+    return xr.DataArray(values, time_coords(transitions), "time", name)
+
+
+def with_error(array: xr.DataArray, error: Floats | None) -> xr.DataArray:
+    """Attach the Monte Carlo error of each point along the last dimension, if there is any."""
+    if error is None:
+        return array
+    dims = [dim for dim in array.dims if dim not in ("chain", "draw")]
+    return array.assign_coords(standard_error=(dims, error if dims else error[0]))
