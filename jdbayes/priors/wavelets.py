@@ -15,7 +15,7 @@ from jdbayes.numerics import Floats
 from jdbayes.priors import sites
 from jdbayes.priors.frame import Frame
 from jdbayes.priors.spline import control_positions, spline
-from jdbayes.priors.tensor import Pairs, tensor_series
+from jdbayes.priors.tensor import PAIR_DEGREE, Pairs, factor_pieces, tensor_series
 from jdbayes.priors.vector_frame import VectorFrame
 
 type Curve = Callable[[Array], Array]
@@ -25,12 +25,12 @@ PIVOT = 2
 
 
 @cache
-def wavelet_basis(levels: int, family: str) -> tuple[Floats, Floats]:
+def wavelet_basis(levels: int, family: str, least_resolution: int = 5) -> tuple[Floats, Floats]:
     """Spline control values (control, wavelet) of the first levels, and each wavelet's level.
 
     The wavelets are periodic on an interval a third longer than the domain, so its ends are free.
     """
-    resolution = max(levels + 1, 5)
+    resolution = max(levels + 1, least_resolution)
     size, count = 2**resolution, 2**levels
     unit = np.eye(size)[1:count]
     pieces = np.split(unit, 2 ** np.arange(resolution), axis=1)
@@ -58,7 +58,7 @@ class WaveletDrift:
     linearly away from the centre, as drifts do.
 
     In several dimensions each coordinate of the drift has its own amplitude, and the smoothness is
-    2 unless given. Each has a series in every coordinate, and at most `interactions` products of
+    2 unless given. Each has a series in every coordinate, and about `interactions` products of
     two, the coarsest first.
     """
 
@@ -89,22 +89,27 @@ class WaveletDrift:
         return lambda x: spline(controls, frame.position(x))
 
     def _tensor(self, name: str, frame: VectorFrame, pull: Array, line: Array) -> Curve:
+        def factors(basis: Floats, degree: int) -> Array:
+            """The line, the scaling function and the wavelets."""
+            warped = frame.warped(control_positions(len(basis), degree)[:, None]).T[..., None]
+            waves = jnp.cosh(warped) * np.column_stack([np.ones(len(basis)), basis])
+            return factor_pieces(frame, jnp.dstack([jnp.sinh(warped), waves]), degree)
+
         (basis, level), d = wavelet_basis(frame.levels, self.family), len(line)
-        warped = frame.warped(control_positions(len(basis))[:, None]).T[..., None]
-        # The factors are the line, the scaling function and the wavelets.
-        waves = jnp.cosh(warped) * np.column_stack([np.ones(len(basis)), basis])
-        controls = jnp.concatenate([jnp.sinh(warped), waves], axis=-1)
-        pairs = Pairs.within(np.r_[0, 0, 1 + level].astype(int), d, self.interactions)
+        ranks, count = np.r_[0, 0, 1 + level].astype(int), math.comb(d, 2)
+        pairs = Pairs.within(ranks, self.interactions // count)
+        coarse = wavelet_basis(max(int(pairs.rank.max()), 1), self.family, least_resolution=4)[0]
         # The weights run: the intercept, the lines, the pairs, and the other single factors.
-        levels = np.r_[pairs.rank + 0.5, np.repeat(np.r_[0, level], d)]
+        levels = np.r_[np.repeat(pairs.rank + 0.5, count), np.repeat(np.r_[0, level], d)]
         decay = 2 ** (-(self.smoothness or 2.0) * (levels - PIVOT))
-        decay[: len(pairs.rank)] /= math.sqrt(d - 1)
+        decay[: (terms := count * len(pairs.rank))] /= math.sqrt(d - 1)
         amplitude = _amplitude(name, self.amplitude, shape=(d,))
         scales = jnp.hstack([jnp.outer(line, np.ones(1 + d)), jnp.outer(amplitude, decay)])
         weights = pull[:, None] * sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
-        intercept, lines, paired, rest = jnp.split(weights, np.cumsum([1, d, len(pairs.rank)]), 1)
+        intercept, lines, paired, rest = jnp.split(weights, np.cumsum([1, d, terms]), 1)
+        tables = pairs.tables(paired.reshape(d, -1, count), factors(coarse, PAIR_DEGREE))
         single = jnp.hstack([lines, rest]).reshape(d, -1, d).T
-        series = tensor_series(frame, controls, single, pairs.table(paired, d))
+        series = tensor_series(frame, factors(basis, 3), single, tables)
         return lambda x: intercept[:, 0] + series(x)
 
 
@@ -134,7 +139,7 @@ class WaveletFactor:
         warped = frame.warped(control_positions(len(basis))[:, None]).T
         if isinstance(frame, VectorFrame):
             factors = jnp.dstack([warped, np.broadcast_to(basis, (d, *basis.shape))])
-            series = tensor_series(frame, factors, weights.reshape(1, -1, d).T, None)
+            series = tensor_series(frame, factor_pieces(frame, factors), weights.reshape(1, -1, d).T)
             return lambda x: series(x)[0]
         controls = weights[0] * warped[0] + basis @ weights[1:]
         controls -= spline(controls, frame.position(frame.typical)).mean()
