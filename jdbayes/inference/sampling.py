@@ -8,8 +8,9 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from jdbayes.inference.chains import WINDOWS, Chains, Draws, compile_for
+from jdbayes.inference.chains import WINDOWS, Chains, compile_for
 from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, Diagnostics, check_alive
+from jdbayes.inference.groups import Draws
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.models.base import Model
 from jdbayes.numerics import Floats
@@ -19,9 +20,11 @@ from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan
 from jdbayes.posterior.report import Points, columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
-FIRST_DRAWS = 1600
+FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS = 20_000
 EXTRA_WARM_UPS = 2
+# A skeleton chain that takes more iterations than this to forget its state gets glides.
+SLOW, MOST_GLIDES = 7, 24
 
 
 @dataclass(frozen=True)
@@ -92,6 +95,10 @@ class _Attempt:
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
         self._sample(draws)
+        memory = self.draws.z[..., 0].size / self.run.diagnostics.min_ess
+        if not self.on_grid and memory > SLOW and draws >= 100:
+            self.chains.glides = min(int(memory / 3), MOST_GLIDES)
+            self._sample(draws)
         self._check_resolution()
 
     def _check_resolution(self) -> None:
@@ -140,7 +147,7 @@ def sample(
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
         for plan_and_target in plan.attempts(likelihood, ImputedSkeleton):
             attempt = _Attempt(*plan_and_target, chains, rng, bar)
-            attempt.begin(draws or max(FIRST_DRAWS // chains, 100))
+            attempt.begin(draws or max(FIRST_DRAWS["grid" if attempt.on_grid else "skeleton"] // chains, 100))
             if attempt.resolved and draws is None:
                 attempt.converge()
             if attempt.resolved:

@@ -11,14 +11,13 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from jax.scipy.special import logit
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.bridge import Skeletons, log_weights
 from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
 
 FRESH_MOVES = 1
-LOCAL_MOVES = 6
+LOCAL_MOVES = 5
 LEAPFROGS = 3
 
 # A proposed state, and for each path the log of the reverse proposal's density over this one's.
@@ -38,14 +37,30 @@ def _mixed(take: Array, new: Skeletons, old: Skeletons) -> Skeletons:
     return jax.tree.map(lambda a, b: jnp.where(take, a.T, b.T).T, new, old)
 
 
+def _log_fresh(paths: Paths, jumps: Array) -> Array:
+    """The log probability that `_afresh` gives each path these flags."""
+    m, count = paths.layout.substeps, paths.layout.per_path(jumps.astype(jnp.int32))
+    none, one, two, scattered = paths.chances.T
+    each = paths.scatter / jnp.maximum(m, 1)
+    placed = [none, one / jnp.maximum(m, 1), two / jnp.maximum(m * (m - 1) / 2, 1)]
+    exactly = jnp.select([count == k for k in range(3)], placed)
+    return jnp.log(exactly + scattered * each**count * (1 - each) ** (m - count))
+
+
 def _afresh(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
-    layout, (uniform_key, noise_key) = paths.layout, jax.random.split(key)
-    each = (paths.chance / jnp.maximum(layout.substeps, 1))[layout.path] * layout.live
-    coin, picks = jax.random.uniform(uniform_key, (2, len(each)))
-    jumps = coin < each
-    removed = now.jumps.astype(int) - jumps
-    log_ratio = layout.per_path(jnp.where(removed != 0, removed * logit(each), 0.0))
-    return Skeletons(jumps, jax.random.normal(noise_key, now.noise.shape), picks), log_ratio
+    """No jump, one, two, or each sub-step flagged by its own coin."""
+    layout, (path_key, slot_key, noise_key) = paths.layout, jax.random.split(key, 3)
+    m, (which, here, there) = layout.substeps, jax.random.uniform(path_key, (3, len(layout.first)))
+    kind = (which[:, None] > jnp.cumsum(paths.chances, 1)[:, :3]).sum(1)
+    first = (here * m).astype(int)
+    second = (first + 1 + (there * (m - 1)).astype(int)) % jnp.maximum(m, 1)
+    first, second = jnp.where(kind % 3 > 0, first, -1), jnp.where(kind == 2, second, -1)
+    each = (kind == 3) * paths.scatter / jnp.maximum(m, 1)
+    coin, picks = jax.random.uniform(slot_key, (2, len(layout.path)))
+    jumps = (layout.place == first[layout.path]) | (layout.place == second[layout.path])
+    jumps = (jumps | (coin < each[layout.path])) & layout.live
+    fresh = Skeletons(jumps, jax.random.normal(noise_key, now.noise.shape), picks)
+    return fresh, _log_fresh(paths, now.jumps) - _log_fresh(paths, jumps)
 
 
 def _nearby(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
@@ -91,9 +106,9 @@ def _metropolis(
         swept = Swept(now, moved | accepted, jnp.maximum(flagged, proposal.jumps.sum()))
         return (swept, jnp.where(accepted | ~real, proposed, weights)), None
 
-    begin = Swept(now, jnp.zeros(len(paths.chance), bool), now.jumps.sum())
+    begin = Swept(now, jnp.zeros(len(paths.scatter), bool), now.jumps.sum())
     turns = jnp.arange(count + 1) > 0, jax.random.split(key, (count + 1, 2))
-    swept = jax.lax.scan(move, (begin, jnp.zeros(len(paths.chance))), turns)[0][0]
+    swept = jax.lax.scan(move, (begin, jnp.zeros(len(paths.scatter))), turns)[0][0]
     return swept._replace(flagged=jnp.maximum(swept.flagged, swept.skeletons.jumps.sum()))
 
 
@@ -146,5 +161,5 @@ def sweep_hard(
     if dynamics.has_jumps:
         own, _, flagged = _metropolis(paths, dynamics, _nearby, LOCAL_MOVES, own, jump_key)
     now = jax.tree.map(lambda field, part: field.at[slots].set(part, mode="drop"), now, own)
-    everywhere = jnp.zeros(len(likelihood.paths.chance), bool)
+    everywhere = jnp.zeros(len(likelihood.paths.scatter), bool)
     return Swept(now, everywhere.at[likelihood.hard_paths].set(moved, mode="drop"), flagged)

@@ -60,13 +60,16 @@ class RandomPaths:
             end = min(
                 np.searchsorted(n, u + size, "right") for n, u in zip(needs, used, strict=True)
             )
-            layout, jumps = placements.take(slice(start, end)).lay_out(self.seen, rng)
+            own = placements.take(slice(start, end))
+            layout, jumps = own.lay_out(self.seen, rng)
             layout = layout.padded(size // SLOTS_PER_PATH, size)
             noise, picks = rng.standard_normal(layout.ahead.shape), rng.random(size)
-            skeletons, layout = (
-                Skeletons(layout.spread(jumps), noise, picks),
-                jax.device_put(layout),
-            )
+            # Every second path mirrors the one before, which cancels most of their errors.
+            mirrors = (own.replicate % 2 == 1) & (own.stratum == QUIET)
+            mirrored = mirrors[layout.path] & (layout.path > 0) & layout.live
+            noise[mirrored] = -noise[(layout.first[layout.path - 1] + layout.place)[mirrored]]
+            skeletons = Skeletons(layout.spread(jumps), noise, picks)
+            layout = jax.device_put(layout)
             bridge = _build_bridge(layout, self.seen.leaps, skeletons, size // SLOTS_PER_JUMP)
             yield slice(start, end), layout, bridge
             start = end

@@ -26,6 +26,7 @@ class Placements(NamedTuple):
 
     interval: Integers
     stratum: Integers
+    replicate: Integers
     substeps: Integers
     count: Integers  # type: ignore[assignment]
     place: Integers
@@ -48,7 +49,8 @@ class Placements(NamedTuple):
         group = np.repeat(np.arange(len(paths)), paths)
         interval, stratum = np.divmod(group, 3)
         m = np.where((stratum == ONE) & closed[interval], 1, substeps[interval])
-        evenly = (places_within(paths) + rng.random(len(paths))[group]) / paths[group]
+        replicate = places_within(paths)
+        evenly = (replicate + rng.random(len(paths))[group]) / paths[group]
         count, log_share = stratum.copy(), np.log(np.where(stratum == ONE, m, 1) / paths[group])
 
         many = stratum == SEVERAL
@@ -57,7 +59,7 @@ class Placements(NamedTuple):
         count[many] = np.maximum(law.isf(law.sf(1) * (1 - evenly[many])), 2)
         each = count[many] * np.log(chance) + (m - count)[many] * np.log1p(-chance)
         log_share[many] += law.logsf(1) - each
-        return cls(interval, stratum, m, count, (evenly * m).astype(int), log_share)
+        return cls(interval, stratum, replicate, m, count, (evenly * m).astype(int), log_share)
 
     def take(self, index: slice) -> "Placements":
         return Placements(*(field[index] for field in self))

@@ -28,7 +28,7 @@ from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up, round_up_
 # A one-step interval has its jump summed out once that is about this likely.
 WORTH_SUMMING = 0.2
 # Intervals this likely to jump, or this rough, get local moves as well as independent ones.
-HARD_PROBABILITY, HARD_ROUGHNESS = 0.1, 1.0
+HARD_PROBABILITY, HARD_ROUGHNESS = 0.1, 3.0
 
 
 def _describe(substeps: Integers) -> str:
@@ -45,26 +45,34 @@ def _padded(layout: Layout, coarsely: bool = False) -> Layout:
 class Paths:
     """One path for each of some intervals.
 
-    `chance` is, per path, how many sub-steps a fresh proposal flags on average. `capacity` is how
-    many flagged slots the compiled code has room for; the sampler raises it whenever it is short.
+    `chances` are, per path, those with which a fresh proposal flags no sub-step, one, two, or a
+    random number with mean `scatter`. `capacity` is how many flagged slots the compiled code has
+    room for; the sampler raises it whenever it is short.
     """
 
     layout: Layout
     leaps: Leaps | None
-    chance: Leaf
+    chances: Leaf
+    scatter: Leaf
     capacity: int = jax.tree.static()
 
     @classmethod
     def build(cls, seen: Survey, substeps: Integers, coarsely: bool = False) -> "Paths":
-        probability, one_step = seen.jump_probability, substeps == 1
-        lumped = one_step * np.minimum(probability / WORTH_SUMMING, 1)
-        chance = lumped + (1 - lumped) * probability + ~one_step * seen.several_probability
-        chance += (0.01 + 0.1 * seen.expected_jumps) * (seen.expected_jumps > 0)
-        chance = np.minimum(chance, np.where(one_step, 1 - 1e-12, 0.7 * substeps))
+        jump, expected, split = seen.jump_probability, seen.expected_jumps, substeps > 1
+        lumped = ~split * np.minimum(jump / WORTH_SUMMING, 1)
+        # What is rare is proposed more often than it occurs, or a chain would linger there.
+        several = split * (seen.several_probability + 0.3 * expected * (0.2 + jump))
+        one = lumped + (1 - lumped) * jump + 0.1 * expected
+        chances = np.column_stack([1.02 - jump, one, several, several * (0.1 + expected)])
+        chances[:, 0] *= 1 - lumped + 1e-12
+        chances /= chances.sum(1, keepdims=True)
+        scatter = np.minimum(2 + expected, 0.7 * substeps)
         layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped), coarsely)
-        needed = 1.1 * chance.sum() + 5 * np.sqrt(chance.sum())
+        flagged = (chances @ [0, 1, 2, 0] + chances[:, 3] * scatter).sum()
+        needed = 1.1 * flagged + 6 * np.sqrt(flagged)
         capacity = round_up(needed, 32) if coarsely else round_up_finely(needed)
-        return cls(layout, seen.leaps, pad_to(chance, len(layout.first), 0.0), capacity)
+        size = len(layout.first)
+        return cls(layout, seen.leaps, pad_to(chances, size), pad_to(scatter, size, 0.0), capacity)
 
     def bridge_for(self, skeletons: Skeletons) -> Bridge:
         return build_bridge(self.layout, self.leaps, skeletons, self.capacity)
@@ -102,13 +110,13 @@ class ImputedSkeleton:
         hard = Paths.build(seen.take(chosen), substeps[chosen], coarsely=True)
         slots = paths.layout.first[chosen[hard.layout.path]] + hard.layout.place
         slots[~hard.layout.live] = len(paths.layout.path)
-        chosen = pad_to(chosen, len(hard.chance), len(paths.chance))
+        chosen = pad_to(chosen, len(hard.scatter), len(paths.scatter))
         return cls(direct, paths, hard, chosen, slots)
 
     def start(self) -> Skeletons:
         """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
         layout = self.paths.layout
-        likely = (self.paths.chance > 0.5)[layout.path]
+        likely = (self.paths.chances[:, 0] < 0.5)[layout.path]
         jumps = likely & (layout.place == layout.substeps[layout.path] - 1)
         return Skeletons(jumps, jnp.zeros_like(layout.ahead), jnp.zeros(len(jumps)))
 

@@ -10,7 +10,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.bridge import Leaps
-from jdbayes.likelihoods.layout import Intervals, describe_intervals
+from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, describe_intervals
 from jdbayes.matrices import apply
 from jdbayes.numerics import Floats, Integers, Leaf, in_blocks, over_draws
 
@@ -42,8 +42,13 @@ class Survey(NamedTuple):
         return Survey._make([*each, self.leaps, self.dt])
 
     def substeps(self, allowed: float) -> Integers:
-        """Enough that no sub-step's roughness is above `allowed`."""
-        return np.clip(np.ceil(self.roughness / allowed), 1, MOST_SUBSTEPS).astype(int)
+        """Enough that no sub-step's roughness is above `allowed`, or half that around a jump."""
+        jump = self.jump_probability
+        # Two jumps that cancel hide in any interval, and visit the places where jumps land.
+        landed = np.sqrt(np.average(self.roughness**2, weights=jump + 1e-100))
+        hidden = 2.3 * landed * np.sqrt(np.minimum(self.expected_jumps, 0.2))
+        needed = np.maximum(self.roughness * (1 + jump), hidden) / allowed
+        return np.clip(np.ceil(needed), 1, MOST_SUBSTEPS).astype(int)
 
 
 def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: float) -> Array:
@@ -78,13 +83,18 @@ def _survey(source: Source, theta: Array, x: Array, y: Array, dt: float) -> tupl
     dynamics, ends = source.dynamics(theta), jnp.concatenate([x, y])
     sigma = jax.vmap(dynamics.sigma_at)(ends)
     reach = jnp.sqrt(dt) * apply(sigma, jnp.ones_like(ends))
-    near = _pace(dynamics, jnp.concatenate([ends - reach, ends + reach]))
-    pace, rate = (jnp.nanmax(values.reshape(4, -1), 0) for values in near)
     (whole, few), (quiet, _) = jax.lax.map(
         lambda several: step.log_terms(dynamics, x, y, dt, several), jnp.array([1.0, 0.0])
     )
-    probabilities = (jnp.clip(-jnp.expm1(part - whole), 0, 1) for part in (quiet, few))
-    return describe_intervals(dynamics, x, y, dt), dt * (pace + rate), dt * rate, *probabilities
+    jump, several = (jnp.clip(-jnp.expm1(part - whole), 0, 1) for part in (quiet, few))
+    intervals = describe_intervals(dynamics, x, y, dt)
+    # After a jump the path may have been well beyond where it is next seen.
+    landing = y + jump[:, None] * (intervals.behind[:, FLOW_STEPS // 3] - y)
+    near = _pace(dynamics, jnp.concatenate([ends - reach, ends + reach, landing]))
+    pace, rate = (values.reshape(5, -1) for values in near)
+    pace = jnp.fmax(jnp.sqrt(jnp.nanmean(pace[:4] ** 2, 0)), pace[4])
+    rate = jnp.nanmax(rate, 0)
+    return intervals, dt * (pace + rate), dt * rate, jump, several
 
 
 def _jump_and_blur(source: Source, theta: Array, state: Array, h: float) -> tuple | None:

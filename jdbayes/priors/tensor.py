@@ -114,18 +114,20 @@ def _value_and_slope(weights: tuple, factors: Array | None, position: Array) -> 
 
 
 @jax.custom_jvp
-def _series(weights: tuple, factors: Array | None, position: Array) -> Array:
-    return _value_and_slope(weights, factors, position)[0]
+def _series(weights: tuple, factors: Array | None, frame: VectorFrame, x: Array) -> Array:
+    return _value_and_slope(weights, factors, frame.position(x))[0]
 
 
 def _series_slope(primals: tuple, tangents: tuple) -> tuple[Array, Array]:
-    """The whole Jacobian costs one evaluation, where differentiating would cost one a coordinate."""
-    value, slope = _value_and_slope(*primals)
+    """The whole Jacobian costs one evaluation, not one for each coordinate."""
+    weights, factors, frame, x = primals
+    position, stretch = jax.jvp(frame.position, (x,), (jnp.ones_like(x),))
+    value, slope = _value_and_slope(weights, factors, position)
     change = jnp.zeros_like(value)
-    if not isinstance(tangents[2], SymbolicZero):
-        change += (slope * tangents[2][:, None]).sum(0)
+    if not isinstance(tangents[-1], SymbolicZero):
+        change += tangents[-1] @ (stretch[:, None] * slope)
     if not all(isinstance(tangent, SymbolicZero) for tangent in jax.tree.leaves(tangents[0])):
-        change += _value_and_slope(tangents[0], *primals[1:])[0]
+        change += _value_and_slope(tangents[0], factors, position)[0]
     return value, change
 
 
@@ -137,4 +139,4 @@ def tensor_series(
 ) -> Callable[[Array], Array]:
     """The sum of factors' `pieces` with weights `single` (axis, factor, output), and of `pairs`."""
     weights = jnp.einsum("icpf,ifo->icpo", pieces, single), pairs[0]
-    return lambda x: _series(weights, pairs[1], frame.position(x))
+    return lambda x: _series(weights, pairs[1], frame, x)

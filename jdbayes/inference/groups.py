@@ -1,0 +1,108 @@
+"""Chains that advance in step, along a leading axis: one on a CPU core, or all on a GPU."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from typing import NamedTuple
+
+import jax
+import numpy as np
+
+from jdbayes.inference.imputation import Imputation, keys_from
+from jdbayes.inference.leapfrog import End, leapfrog
+from jdbayes.inference.nuts import Stats, nuts_step
+from jdbayes.numerics import Floats
+from jdbayes.posterior.target import Target
+
+SKELETON_BURN_IN = 20
+# The length of a short trajectory, in conditional sds.
+GLIDE = 0.8
+
+
+class Draws(NamedTuple):
+    """Arrays whose leading axes are (chain, draw)."""
+
+    z: Floats
+    theta: Floats
+    gradient: Floats
+    stats: Floats
+
+    def followed_by(self, later: "Draws") -> "Draws":
+        return Draws(*(np.concatenate(pair, axis=1) for pair in zip(self, later, strict=True)))
+
+    def named_stats(self) -> dict[str, np.ndarray]:
+        types = {"n_steps": int, "tree_depth": int, "diverging": bool}
+        columns = zip(Stats._fields, np.moveaxis(self.stats, -1, 0), strict=True)
+        return {name: column.astype(types.get(name, float)) for name, column in columns}
+
+
+class Group:
+    """Chains on a likelihood that has nothing imputed."""
+
+    def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
+        self.target, self.rngs, self.z, self.bridges = jax.device_put(target), rngs, z, None
+        self.identity = jax.device_put(np.eye(z.shape[1]))
+
+    def compilations(self) -> list[Callable[[], object]]:
+        """Jobs that compile what sampling needs, and change nothing."""
+        unit, roots = np.ones(len(self.z)), (self.identity, self.identity)
+        state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
+        return [lambda: nuts_step.lower(self.target, roots, self.bridges, *state).compile()]
+
+    def settle(self) -> None:
+        values = map(self.target.evaluate, self.z)
+        self.potential, self.gradient = map(np.array, zip(*values, strict=True))
+
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats, glides: int) -> Draws:
+        state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
+        moved = nuts_step(self.target, roots, self.bridges, *state)
+        self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
+        return Draws(self.z, self.target.theta(self.z), self.gradient, stats)
+
+
+class ImputingGroup(Group):
+    """Chains that sweep their skeletons before each move of the parameters.
+
+    Where the paths hold the parameters much more tightly than the data do, progress goes by the
+    number of sweeps, and NUTS's long trajectories are wasted. So a draw may begin with `glides`:
+    short trajectories, each after a sweep, which keep their momentum from one to the next.
+    """
+
+    def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
+        super().__init__(replace(target, likelihood=target.likelihood.given(None)), rngs, z)
+        self.imputation = Imputation(target.space, target.likelihood, rngs)
+
+    def compilations(self) -> list[Callable[[], object]]:
+        self.bridges = self.imputation.bridges()
+        sweeps = self.imputation.compilations(self.target.theta(self.z))
+        return [*super().compilations(), lambda: self.evaluate(self.z[0]), *sweeps]
+
+    def _leapfrog(self, root: Floats, z: Floats, momentum: Floats, step: Floats, count: int) -> End:
+        return jax.device_get(leapfrog(self.target, root, self.bridges, z, momentum, step, count))
+
+    def _at(self, z: Floats) -> End:
+        return self._leapfrog(self.identity, z, 0 * z, np.zeros(len(z)), 0)
+
+    def evaluate(self, z: Floats) -> tuple[float, Floats]:
+        """The potential and its gradient, given the first chain's paths."""
+        end = self._at(np.tile(z, (len(self.z), 1)))
+        return end.potential[0], end.gradient[0]
+
+    def _sweep(self) -> None:
+        self.bridges = self.imputation.sweep(self.target.theta(self.z))
+
+    def settle(self) -> None:
+        for _ in range(SKELETON_BURN_IN):
+            self._sweep()
+
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats, glides: int) -> Draws:
+        momentum = np.array([rng.standard_normal(self.z.shape[1]) for rng in self.rngs])
+        count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
+        for _ in range(glides):
+            self._sweep()
+            end = self._leapfrog(roots[0], self.z, momentum, step_size, count)
+            accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
+            self.z = np.where(accepted, end.z, self.z)
+            momentum = np.where(accepted, end.momentum, -momentum)
+        self._sweep()
+        _, _, self.potential, self.gradient, _ = self._at(self.z)
+        return super().advance(roots, step_size, 0)
