@@ -72,7 +72,7 @@ class ImputingGroup(Group):
         self.imputation = Imputation(target.space, target.likelihood, rngs)
 
     def compilations(self) -> list[Callable[[], object]]:
-        self.bridges = self.imputation.bridges()
+        self.bridges = self.imputation.bridges()[0]
         sweeps = self.imputation.compilations(self.target.theta(self.z))
         return [*super().compilations(), lambda: self.evaluate(self.z[0]), *sweeps]
 

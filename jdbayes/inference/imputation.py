@@ -10,7 +10,7 @@ from jax import Array
 
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
-from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
+from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import Floats, compiled, together
 from jdbayes.posterior.target import Space
 
@@ -28,7 +28,8 @@ def _sweep(
     return together(one, theta, now, keys)
 
 
-def _bridges(paths: Paths, now: Skeletons) -> tuple[Bridge, Array]:
+def _bridges(likelihood: ImputedSkeleton, now: Skeletons) -> tuple[Bridge, Array]:
+    paths = replace(likelihood.paths, capacity=likelihood.capacity)
     return together(lambda s: (paths.bridge_for(s), paths.layout.per_path(1 * s.jumps)), now)
 
 
@@ -57,24 +58,28 @@ class Imputation:
         arguments = self.space, self.likelihood, theta, self.skeletons, keys
         return [lambda part=part: _compiled_sweep(part, *arguments) for part in SWEEPS]
 
-    def bridges(self) -> Bridge:
-        return _compiled_bridges(self.likelihood.paths, self.skeletons)[0]
+    def bridges(self) -> tuple[Bridge, np.ndarray]:
+        """The current paths, and how many flags each holds."""
+        flagged = np.asarray(self.skeletons.jumps).sum(1).max()
+        self.likelihood = self.likelihood.with_room_for(int(flagged))
+        bridges, flags = _compiled_bridges(self.likelihood, self.skeletons)
+        return bridges, np.asarray(flags)
 
     def _sweep(self, part: str, theta: Floats) -> np.ndarray:
         """A sweep that lacked room is made again with the same keys, so there is no cap."""
         keys = keys_from(self.rngs)
         while True:
             swept = _compiled_sweep(part, self.space, self.likelihood, theta, self.skeletons, keys)
-            paths = getattr(self.likelihood, part)
-            if (roomier := paths.with_room_for(int(np.max(swept.flagged)))) is paths:
+            roomier = self.likelihood.with_room_for(int(np.max(swept.flagged)), part)
+            if roomier is self.likelihood:
                 self.skeletons = swept.skeletons
                 return np.asarray(swept.moved)
-            self.likelihood = replace(self.likelihood, **{part: roomier})
+            self.likelihood = roomier
 
     def sweep(self, theta: Floats) -> Bridge:
         self.moves += self._sweep("hard", theta) | self._sweep("paths", theta)
-        bridges, flags = _compiled_bridges(self.likelihood.paths, self.skeletons)
-        self.flags += np.asarray(flags)
+        bridges, flags = self.bridges()
+        self.flags += flags
         self.sweeps += 1
         return bridges
 

@@ -16,9 +16,9 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.bridge import Skeletons, log_weights
 from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
 
-FRESH_MOVES = 1
-LOCAL_MOVES = 5
-LEAPFROGS = 3
+FRESH_MOVES = 3
+LOCAL_MOVES = 4
+LEAPFROGS = 2
 
 # A proposed state, and for each path the log of the reverse proposal's density over this one's.
 type Proposal = Callable[[Paths, Skeletons, Array], tuple[Skeletons, Array]]

@@ -28,16 +28,19 @@ from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up, round_up_
 # A one-step interval has its jump summed out once that is about this likely.
 WORTH_SUMMING = 0.2
 # Intervals this likely to jump, or this rough, get local moves as well as independent ones.
-HARD_PROBABILITY, HARD_ROUGHNESS = 0.1, 3.0
+HARD_PROBABILITY, HARD_ROUGHNESS = 0.05, 3.0
 
 
 def _describe(substeps: Integers) -> str:
     return f"skeleton, {(substeps > 1).sum()} intervals split into up to {substeps.max()} sub-steps"
 
 
-def _padded(layout: Layout, coarsely: bool = False) -> Layout:
-    lengths = len(layout.first), len(layout.path)
-    return layout.padded(*(round_up(n, 32) if coarsely else round_up_finely(n) for n in lengths))
+def _room_for(flagged: float) -> int:
+    return round_up_finely(1.1 * flagged + 6 * np.sqrt(flagged))
+
+
+def _padded(layout: Layout) -> Layout:
+    return layout.padded(round_up_finely(len(layout.first)), round_up_finely(len(layout.path)))
 
 
 @jax.tree_util.register_dataclass
@@ -47,7 +50,7 @@ class Paths:
 
     `chances` are, per path, those with which a fresh proposal flags no sub-step, one, two, or a
     random number with mean `scatter`. `capacity` is how many flagged slots the compiled code has
-    room for; the sampler raises it whenever it is short.
+    room for in a proposal.
     """
 
     layout: Layout
@@ -57,30 +60,25 @@ class Paths:
     capacity: int = jax.tree.static()
 
     @classmethod
-    def build(cls, seen: Survey, substeps: Integers, coarsely: bool = False) -> "Paths":
+    def build(cls, seen: Survey, substeps: Integers) -> "Paths":
         jump, expected, split = seen.jump_probability, seen.expected_jumps, substeps > 1
         lumped = ~split * np.minimum(jump / WORTH_SUMMING, 1)
-        # What is rare is proposed more often than it occurs, or a chain would linger there.
-        several = split * (seen.several_probability + 0.3 * expected * (0.2 + jump))
-        one = lumped + (1 - lumped) * jump + 0.1 * expected
+        # A jump that relaxes or cancels is rare, and the closed form cannot see it. It is proposed
+        # far more often than it occurs, or a chain that found one would seldom leave it.
+        hiding = split * np.minimum(expected * (0.3 + seen.landing_roughness**2), 0.3)
+        several = split * seen.several_probability + hiding / 2
+        one = lumped + (1 - lumped) * jump + 0.1 * expected + hiding
         chances = np.column_stack([1.02 - jump, one, several, several * (0.1 + expected)])
         chances[:, 0] *= 1 - lumped + 1e-12
         chances /= chances.sum(1, keepdims=True)
         scatter = np.minimum(2 + expected, 0.7 * substeps)
-        layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped), coarsely)
-        flagged = (chances @ [0, 1, 2, 0] + chances[:, 3] * scatter).sum()
-        needed = 1.1 * flagged + 6 * np.sqrt(flagged)
-        capacity = round_up(needed, 32) if coarsely else round_up_finely(needed)
+        layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped))
+        capacity = _room_for((chances @ [0, 1, 2, 0] + chances[:, 3] * scatter).sum())
         size = len(layout.first)
         return cls(layout, seen.leaps, pad_to(chances, size), pad_to(scatter, size, 0.0), capacity)
 
     def bridge_for(self, skeletons: Skeletons) -> Bridge:
         return build_bridge(self.layout, self.leaps, skeletons, self.capacity)
-
-    def with_room_for(self, flagged: int) -> "Paths":
-        if flagged <= self.capacity:
-            return self
-        return replace(self, capacity=round_up_finely(1.25 * flagged))
 
 
 @jax.tree_util.register_dataclass
@@ -89,7 +87,7 @@ class ImputedSkeleton:
     """The likelihood given one path per interval. `skeleton_moves` samples those paths.
 
     `hard` repeats the paths that need more moves, which are at `hard_paths` and `hard_slots` among
-    them all. Indices for padding are out of range.
+    them all. Indices for padding are out of range. `capacity` is the room for accepted flags.
     """
 
     direct: Table | None
@@ -97,7 +95,8 @@ class ImputedSkeleton:
     hard: Paths | None
     hard_paths: Leaf
     hard_slots: Leaf
-    bridge: Bridge | None = None
+    bridge: Bridge | None
+    capacity: int = jax.tree.static()
 
     @classmethod
     def build(cls, direct: Table | None, seen: Survey, substeps: Integers) -> "ImputedSkeleton":
@@ -107,11 +106,21 @@ class ImputedSkeleton:
         )
         difficulty *= substeps > 1
         chosen = np.flatnonzero(difficulty >= min(1, difficulty.max()))
-        hard = Paths.build(seen.take(chosen), substeps[chosen], coarsely=True)
+        hard = Paths.build(seen.take(chosen), substeps[chosen])
         slots = paths.layout.first[chosen[hard.layout.path]] + hard.layout.place
         slots[~hard.layout.live] = len(paths.layout.path)
         chosen = pad_to(chosen, len(hard.scatter), len(paths.scatter))
-        return cls(direct, paths, hard, chosen, slots)
+        jump, several = seen.jump_probability, seen.several_probability
+        usual = np.where(substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1))
+        return cls(direct, paths, hard, chosen, slots, None, _room_for(usual.sum()))
+
+    def with_room_for(self, flagged: int, part: str | None = None) -> "ImputedSkeleton":
+        """Itself, unless it lacks room for so many flags, or a `part` does for its proposals."""
+        holder = getattr(self, part) if part else self
+        if flagged <= holder.capacity:
+            return self
+        holder = replace(holder, capacity=_room_for(flagged))
+        return replace(self, **{part: holder}) if part else holder
 
     def start(self) -> Skeletons:
         """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
@@ -123,7 +132,7 @@ class ImputedSkeleton:
     def given(self, bridge: Bridge | None) -> "ImputedSkeleton":
         """Only what the likelihood reads, so that the rest never causes a new compilation."""
         paths = replace(self.paths, leaps=None, capacity=0)
-        return ImputedSkeleton(self.direct, paths, None, None, None, bridge)
+        return ImputedSkeleton(self.direct, paths, None, None, None, bridge, 0)
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         assert self.bridge is not None

@@ -27,6 +27,7 @@ class Survey(NamedTuple):
     """`roughness` is dt over the shortest time in which the coefficients act near an interval.
 
     The probabilities, given its ends, of any jump and of several, come from one closed-form step.
+    `landing_roughness` is the typical roughness of the intervals that hold one.
     """
 
     intervals: Intervals
@@ -36,18 +37,17 @@ class Survey(NamedTuple):
     several_probability: Leaf
     leaps: Leaps | None
     dt: float
+    landing_roughness: float
 
     def take(self, index: Integers) -> "Survey":
         each = (jax.tree.map(lambda field: field[index], part) for part in self[:5])
-        return Survey._make([*each, self.leaps, self.dt])
+        return Survey._make([*each, *self[5:]])
 
     def substeps(self, allowed: float) -> Integers:
         """Enough that no sub-step's roughness is above `allowed`, or half that around a jump."""
-        jump = self.jump_probability
-        # Two jumps that cancel hide in any interval, and visit the places where jumps land.
-        landed = np.sqrt(np.average(self.roughness**2, weights=jump + 1e-100))
-        hidden = 2.3 * landed * np.sqrt(np.minimum(self.expected_jumps, 0.2))
-        needed = np.maximum(self.roughness * (1 + jump), hidden) / allowed
+        # Any interval may hide jumps that cancel or relax, and those visit where jumps land.
+        hidden = 3.2 * self.landing_roughness * np.sqrt(np.minimum(self.expected_jumps, 0.2))
+        needed = np.maximum(self.roughness * (1 + self.jump_probability), hidden) / allowed
         return np.clip(np.ceil(needed), 1, MOST_SUBSTEPS).astype(int)
 
 
@@ -115,4 +115,5 @@ def survey(source: Source, theta: Floats, x: Floats, y: Floats, dt: float) -> Su
         )
     central = x[np.argmin((((x - np.median(x, 0)) / (x.std(0) + 1e-100)) ** 2).sum(1))]
     jump = over_draws(_jump_and_blur, source, theta, central, dt / 4, batch=1)
-    return Survey._make([*each, jump and Leaps.near(*jump), dt])
+    landing = np.sqrt(np.average(each[1] ** 2, weights=each[3] + 1e-100))
+    return Survey._make([*each, jump and Leaps.near(*jump), dt, landing])
