@@ -1,7 +1,7 @@
-"""The hand-written NumPyro model that speed is judged against: one Euler step, stock NUTS.
+"""The hand-written NumPyro model that speed is judged against: Euler steps and stock NUTS.
 
 A piecewise-linear drift on 24 knots, constant sigma and rate, and 8 sticks. One step is biased
-when sampling is coarse, so this is a mark for speed and not for accuracy.
+when sampling is coarse. With more, NUTS moves every point between the observations too.
 """
 
 import time
@@ -24,13 +24,12 @@ def monitored(x, y):
 
 
 @jax.enable_x64(True)
-def run(x, y, dt, draws=500, seed=0):
+def run(x, y, dt, draws=500, substeps=1, seed=0):
     """Seconds, compilation included, and one chain's draws of drift, sigma and jump rate."""
     states, large = monitored(x, y)
     step, reach = large / 3, 1.3 * np.abs(y - x).max()
     knots = np.linspace(x.min() - step, x.max() + step, 24)
-    left = np.searchsorted(knots, x) - 1
-    along = (x - knots[left]) / (knots[1] - knots[0])
+    h, straight = dt / substeps, np.linspace(x, y, substeps + 1)[1:-1]
 
     def model():
         walk = numpyro.sample("walk", dist.GaussianRandomWalk(step / dt, 24))
@@ -41,10 +40,16 @@ def run(x, y, dt, draws=500, seed=0):
         atoms = numpyro.sample("atoms", dist.Uniform(-reach, reach).expand([8]))
         widths = numpyro.sample("widths", dist.LogNormal(np.log(0.7 * step), 0.5).expand([8]))
         weights = -jnp.diff(jnp.r_[1, jnp.cumprod(1 - breaks), 0])
-        residual = y - x - dt * (drift[left] + along * (drift[left + 1] - drift[left]))
-        noise = sigma * np.sqrt(dt)
+        inner = straight
+        if substeps > 1:
+            inner = numpyro.sample("inner", dist.Normal().expand(straight.shape).mask(False))
+        starts, ends = jnp.append(x, inner), jnp.append(inner, y)
+        position = (starts - knots[0]) / (knots[1] - knots[0])
+        left = position.astype(int).clip(0, 22)
+        residual = ends - starts - h * (drift[left] + (position - left) * jnp.diff(drift)[left])
+        noise = sigma * np.sqrt(h)
         jumped = norm.pdf(residual[:, None], atoms, jnp.hypot(widths, noise)) @ weights
-        density = rate * dt * jumped + (1 - rate * dt) * norm.pdf(residual, 0, noise)
+        density = rate * h * jumped + (1 - rate * h) * norm.pdf(residual, 0, noise)
         numpyro.factor("data", jnp.log(density + 1e-300).sum())
         tails = norm.cdf(-large, atoms, widths) + norm.sf(large, atoms, widths)
         numpyro.deterministic(
@@ -59,12 +64,13 @@ def run(x, y, dt, draws=500, seed=0):
         "breaks": 1 / (8.0 - np.arange(7)),
         "atoms": np.outer([1, 1.3, 0.7, 1.6], [1, -1]).ravel() * reach / 2.2,
         "widths": np.full(8, 0.7 * step),
+        "inner": straight,
     }
     dense = [("walk", "middle", "sigma", "rate")]
     nuts = NUTS(
         model, init_strategy=init_to_value(values=start), dense_mass=dense, max_tree_depth=8
     )
-    mcmc = MCMC(nuts, num_warmup=draws, num_samples=draws, progress_bar=False)
+    mcmc = MCMC(nuts, num_warmup=min(draws, 500), num_samples=draws, progress_bar=False)
     began = time.perf_counter()
     mcmc.run(jax.random.key(seed))
     kept = np.asarray(mcmc.get_samples()["kept"])

@@ -16,6 +16,10 @@ from jdbayes.numerics import cores
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("case", nargs="?", default="double_well", choices=CASES)
 parser.add_argument("--long", action="store_true", help="fit 1,000,000 points instead")
+parser.add_argument(
+    "--skeleton", action="store_true", help="the skeleton against 8 sub-steps, at n = 1,000"
+)
+parser.add_argument("--draws", type=int, default=2000, help="of the baseline, with --skeleton")
 options = parser.parse_args()
 case, compilations = CASES[options.case], []
 jax.monitoring.register_event_duration_secs_listener(
@@ -23,10 +27,10 @@ jax.monitoring.register_event_duration_secs_listener(
 )
 
 
-def timed_fit(label, paths):
+def timed_fit(label, paths, likelihood="auto"):
     compilations.clear()
     began = time.perf_counter()
-    fit = jd.fit(paths, dt=case.dt, progress=False)
+    fit = jd.fit(paths, dt=case.dt, likelihood=likelihood, progress=False)
     seconds, compiled = time.perf_counter() - began, sum(compilations)
     x, y = pairs(paths)
     states, large = baseline.monitored(x, y)
@@ -40,18 +44,29 @@ def timed_fit(label, paths):
     return seconds, speed, truth
 
 
+def timed_baseline(paths, truth, substeps, schedule):
+    for draws in schedule:
+        seconds, kept = baseline.run(*pairs(paths), case.dt, draws, substeps)
+        ess = effective_sample_size(kept).min()
+        print(f"baseline, {draws} draws: {seconds:.0f} s, ESS {ess:.0f}, {ess / seconds:.3f} a second")
+        print("   error in sds:", ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1), flush=True)
+        if ess >= 100:
+            break
+    return seconds, ess / seconds
+
+
 if options.long:
     timed_fit("first call, n = 1,000,000", case.simulate(1_000_000, seed=3000))
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+elif options.skeleton:
+    paths = case.simulate(1000, seed=3003)
+    _, speed, truth = timed_fit("first call", paths, "skeleton")
+    theirs = timed_baseline(paths, truth, 8, [options.draws])[1]
+    print(f"{speed / theirs:.0f} times the baseline's ESS per second and core")
 else:
     first = timed_fit("first call", case.simulate(5000, seed=3001))[0]
     paths = case.simulate(5000, seed=3002)
     _, speed, truth = timed_fit("second call", paths)
-    for draws in (500, 1000, 2000):
-        seconds, kept = baseline.run(*pairs(paths), case.dt, draws)
-        if (ess := effective_sample_size(kept).min()) >= 100:
-            break
-    print(f"baseline, {draws} draws: {seconds:.0f} s, {ess / seconds:.2f} ESS per second and core")
-    print("   error in sds:", ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1))
-    print(f"second call: {speed * seconds / ess:.0f} times the baseline's ESS per second and core")
+    seconds, theirs = timed_baseline(paths, truth, 1, [500, 1000, 2000])
+    print(f"second call: {speed / theirs:.0f} times the baseline's ESS per second and core")
     print(f"first call: {first / seconds:.2f} of the baseline's time")

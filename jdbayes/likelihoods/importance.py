@@ -105,13 +105,11 @@ class RandomPaths:
         quiet = whole + np.log(np.maximum(total[:, is_quiet], 1e-300))
         return Estimate(whole, quiet, np.sqrt(np.abs(variance)))
 
-    def slope(self, source: Source, theta: Floats) -> Floats:
-        """The gradient in one theta of the sum of the estimated log densities."""
+    def slope(self, source: Source, theta: Floats, weights: Floats) -> Floats:
+        """The gradient in one theta of a weighted sum of the estimated log densities."""
         batches = list(self._batches())
-        shares, slope = (
-            self._weights(source, theta[None], iter(batches))[0][0],
-            np.zeros_like(theta),
-        )
+        shares = self._weights(source, theta[None], iter(batches))[0][0]
+        shares, slope = shares * weights[self.placements.interval], np.zeros_like(theta)
         for at, layout, bridge in batches:
             own = np.pad(shares[at], (0, len(layout.first) - len(shares[at])))
             slope += over_draws(_slope, source, theta, layout, bridge, own, batch=1)

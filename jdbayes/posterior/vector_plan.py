@@ -25,9 +25,8 @@ from jdbayes.posterior.report import columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 from jdbayes.priors.vector_frame import pilot_residuals
 
-FINER = 3
 REPLICATES = 16
-CHECKS = 6
+CHECKS = 7
 # The search starts this many refinements below the rule that suits stiff scalar series.
 COARSEST = -1.0
 
@@ -50,16 +49,21 @@ class VectorPlan(Plan):
         return cls(transitions, laplace)
 
     def _error_slopes(self, substeps: Integers, z: Floats) -> Floats:
-        """At each z, the gradient of what finer sub-steps add to the log likelihood."""
-        target = self.laplace.target
+        """At each z, the gradient of what unlimited sub-steps would add to the log likelihood.
+
+        The error goes as 1 / substeps^2. It is measured between fewer and more sub-steps than
+        these, where it stands well clear of the random paths' noise, and scaled to them.
+        """
+        fewer, more = np.maximum(substeps // 2, 1), np.maximum(2 * substeps, 3)
+        target, weights = self.laplace.target, 1 / substeps**2 / (1 / fewer**2 - 1 / more**2)
 
         def one(draw: int) -> Floats:
             rng, theta = np.random.default_rng(draw), target.theta(z[draw])
-            fine, own = (
-                RandomPaths(self.survey, m, REPLICATES, rng).slope(self.space, theta)
-                for m in (FINER * substeps, substeps)
+            fine, coarse = (
+                RandomPaths(self.survey, m, REPLICATES, rng).slope(self.space, theta, weights)
+                for m in (more, fewer)
             )
-            return target.slope_in_z(z[draw], fine - own) / (1 - FINER**-2)
+            return target.slope_in_z(z[draw], fine - coarse)
 
         return np.array([one(0), *on_all_cores(one, range(1, len(z)))])
 
@@ -91,4 +95,4 @@ class VectorPlan(Plan):
         )
 
     def describe_reference(self) -> str:
-        return f"random paths with {FINER} times the sub-steps"
+        return "extrapolated from random paths with twice the sub-steps"
