@@ -22,7 +22,10 @@ for seed in options.seeds:
     paths = case.simulate(options.n, seed)
     began = time.perf_counter()
     fit = jd.fit(paths, dt=case.dt, seed=seed, progress=False)
-    seconds, memory = time.perf_counter() - began, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss
+    seconds, memory = (
+        time.perf_counter() - began,
+        resource.getrusage(resource.RUSAGE_SELF).ru_maxrss,
+    )
     print(f"{options.case} on {device.device_kind}: {seconds:.0f} s, {memory / 2**20:.1f} GB")
     if stats := device.memory_stats():
         print(f"   {stats['peak_bytes_in_use'] / 2**30:.1f} GB on the device")
@@ -39,7 +42,8 @@ for seed in options.seeds:
     figures = {
         "drift error": np.linalg.norm(drift.mean((0, 1)) - truth) / np.linalg.norm(truth),
         "drift in band": np.mean((low < truth) & (truth < high)),
-        "diffusion matrix error": np.linalg.norm(np.subtract(*matrices)) / np.linalg.norm(matrices[1]),
+        "diffusion matrix error": np.linalg.norm(np.subtract(*matrices))
+        / np.linalg.norm(matrices[1]),
         "large jumps' rate error": rates.mean() - 1,
         "its sd": rates.std(),
         "rate beyond the edge over the total": fit.jump_rate().values.mean() / case.rate,

@@ -48,8 +48,14 @@ def timed_baseline(paths, truth, substeps, schedule):
     for draws in schedule:
         seconds, kept = baseline.run(*pairs(paths), case.dt, draws, substeps)
         ess = effective_sample_size(kept).min()
-        print(f"baseline, {draws} draws: {seconds:.0f} s, ESS {ess:.0f}, {ess / seconds:.3f} a second")
-        print("   error in sds:", ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1), flush=True)
+        print(
+            f"baseline, {draws} draws: {seconds:.0f} s, ESS {ess:.0f}, {ess / seconds:.3f} a second"
+        )
+        print(
+            "   error in sds:",
+            ((kept.mean((0, 1)) - truth) / kept.std((0, 1))).round(1),
+            flush=True,
+        )
         if ess >= 100:
             break
     return seconds, ess / seconds

@@ -20,7 +20,9 @@ VECTOR_TOLERANCE = 5e-3
 
 @jax.tree_util.register_static
 @dataclass(frozen=True)
-class _Known:
+class Known:
+    """A process with no parameters, for the likelihoods, which take a source of processes."""
+
     process: Dynamics
 
     def dynamics(self, theta: Array) -> Dynamics:
@@ -136,7 +138,7 @@ class Process(Dynamics):
         Carlo estimate with a standard error under 0.005.
         """
         (starts, ends), d, dt = check_pairs(x, y), self._coordinates(), check_dt(dt)
-        known = _Known(self), np.zeros((1, 0))
+        known = Known(self), np.zeros((1, 0))
         if d == 1:
             values = scalar_density.log_density(*known, starts.ravel(), ends.ravel(), dt, TOLERANCE)
             return values.reshape(starts.shape)[()]

@@ -1,5 +1,8 @@
 """The default model, through the public interface."""
 
+import subprocess
+import sys
+
 import arviz as az
 import jax
 import jax.numpy as jnp
@@ -155,3 +158,24 @@ def test_chains_that_differ_only_in_spread_are_not_converged():
     draws[0] *= 3
     assert rhat_and_ess(draws)[0].item() == pytest.approx(az.rhat(draws[..., 0]))
     assert not Diagnostics.of(draws, np.zeros((4, 1000))).converged
+
+
+def test_imputed_paths_of_a_grid_fit_jump_where_its_densities_say(well_fit):
+    probability = well_fit.jump_probability().values[:400]
+    states, jumps = well_fit.impute(12, slice(400), substeps=8)
+    data = well_fit.transitions
+    assert_allclose(
+        states[:, :, [0, -1]], 12 * [np.column_stack([data.x, data.y])[:400]], atol=1e-9
+    )
+    seen = np.bincount(jumps.drop_duplicates(["sample", "transition"]).transition, minlength=400)
+    for group in (probability < 0.1, (probability > 0.1) & (probability < 0.9), probability > 0.9):
+        p = probability[group]
+        assert abs(seen[group].sum() - 12 * p.sum()) < 4 * np.sqrt(12 * (p * (1 - p)).sum()) + 1
+    assert abs(np.abs(jumps["size"]).median() - 1.6) < 0.15
+
+
+def test_sampling_needs_no_arviz():
+    script = (
+        "import sys; sys.modules['arviz'] = None; import jdbayes.inference.sampling, jdbayes.api"
+    )
+    subprocess.run([sys.executable, "-c", script], check=True)

@@ -1,23 +1,21 @@
 """Each likelihood at known coefficients, against answers that share no code with it."""
 
-from dataclasses import replace
-
 import jax
-import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
 from numpy.testing import assert_allclose
-from scipy import linalg, special, stats
+from scipy import stats
 
 import jdbayes as jd
 from benchmarks.cases import CASES, merton_logpdf, pairs
-from jdbayes.inference.skeleton_moves import Skeletons, sweep
+from jdbayes.dynamics import Scaled
+from jdbayes.laws import HollowMixture, NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.grid import Matrix, Table
-from jdbayes.likelihoods.skeleton import ImputedSkeleton, SummedSkeleton, survey
 from jdbayes.likelihoods.stencil import Stencil
+from jdbayes.matrices import determinant
 
 pytestmark = pytest.mark.usefixtures("float64")
 
@@ -69,83 +67,31 @@ def test_the_matrix_sums_the_exact_density_on_uneven_nodes():
     assert total == pytest.approx(case.logpdf(x, y).sum(), abs=1e-4 * len(x))
 
 
-def surveyed(process, x, y, dt):
-    seen = jax.device_get(jax.jit(lambda: survey(process, x, y, dt))())
-    return seen._replace(jump_probability=np.maximum(seen.jump_probability, 0.1))
+def test_small_determinants_and_their_gradients_match_numpy():
+    for d in (2, 3, 5):
+        matrices = np.eye(d) + 0.2 * np.random.default_rng(d).normal(size=(7, d, d))
+        exact = np.linalg.det(matrices)
+        assert_allclose(jax.jit(determinant)(matrices), exact)
+        gradient = jax.jit(jax.grad(lambda m: determinant(m).sum()))(matrices)
+        assert_allclose(gradient, exact[:, None, None] * np.linalg.inv(matrices).mT)
 
 
-def averaged_weights(process, x, y, dt, substeps, count):
-    """Importance-sampling estimates of log p, and their standard errors."""
-    summed = SummedSkeleton.build(None, surveyed(process, x, y, dt), np.full(len(x), substeps), dt)
-    noise = np.random.default_rng(0).normal(size=(count, *summed.noise.shape))
-    logs = jax.jit(
-        lambda: jax.lax.map(lambda u: replace(summed, noise=u).interval_log_weights(process), noise)
-    )()
-    estimate = special.logsumexp(np.array(logs), axis=0) - np.log(count)
-    return estimate, stats.sem(np.exp(logs - estimate))
-
-
-@pytest.mark.parametrize(
-    ("name", "count", "x", "y"),
-    [
-        ("double_well", 20_000, [0.2, 1.0, 1.0, 2.6], [0.4, 1.7, 2.2, 1.5]),
-        ("double_well", 5000, [-1.0], [2.0]),  # two jumps, or three
-        ("state_dependent", 5000, [0.0, -0.5, -0.5, 3.0], [0.5, 1.4, -0.9, 2.0]),
-    ],
-)
-def test_skeleton_weights_average_to_the_density(name, count, x, y):
-    case, x, y = CASES[name], np.array(x), np.array(y)
-    estimate, error = averaged_weights(case.process(), x[:, None], y[:, None], case.dt, 12, count)
-    assert error.max() < 0.06
-    assert (np.abs(estimate - case.logpdf(x, y)) < 4 * error + 0.02).all()
-
-
-def test_skeleton_weights_in_two_dimensions_match_the_characteristic_function():
-    pull, sigma = np.array([[-1.0, 1.5], [-1.5, -1.0]]), np.array([[0.8, 0.0], [0.4, 0.6]])
-    mean, covariance, rate, dt = (
-        np.array([1.5, -1.0]),
-        np.array([[0.2, 0.05], [0.05, 0.1]]),
-        0.5,
-        0.3,
+def test_a_step_in_the_plane_convolves_a_hollow_law_exactly():
+    kernels = NormalMixture(
+        np.array([0.6, 0.4]),
+        np.array([[0.3, 0.0], [-1.5, 1.0]]),
+        np.array([np.eye(2), np.diag([0.2, 0.05])]),
     )
-    x, y = (
-        np.array([[0.5, 0.0], [0.5, 0.0], [-1.0, 1.0]]),
-        np.array([[0.2, -0.4], [1.5, -1.5], [0.0, 1.4]]),
+    law, sigma = (
+        HollowMixture(kernels, np.array([[0.5, 0.2], [0.2, 0.4]])),
+        np.array([[0.4, 0], [0.3, 0.3]]),
     )
-
-    axis = np.linspace(-30, 30, 241)
-    omega = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
-    exponent = 0
-    for node, weight in zip(*special.roots_sh_legendre(16), strict=True):
-        u = omega @ linalg.expm(pull * dt * node)
-        jump = np.exp(1j * u @ mean - ((u @ covariance) * u).sum(1) / 2)
-        exponent += dt * weight * (rate * (jump - 1) - ((u @ sigma) ** 2).sum(1) / 2)
-    gap = x @ linalg.expm(pull * dt).T - y
-    exact = np.log(np.exp(exponent + 1j * gap @ omega.T).real.sum(1) * (0.25 / (2 * np.pi)) ** 2)
-
-    process = jd.Process(lambda x: pull @ x, sigma, rate, dist.MultivariateNormal(mean, covariance))
-    estimate, error = averaged_weights(process, x, y, dt, 6, 2000)
-    assert error.max() < 0.05
-    assert (np.abs(estimate - exact) < 4 * error + 0.005).all()
-
-
-def test_skeleton_moves_find_the_chance_of_a_jump_in_stiff_intervals(well):
-    """A jump into the wall that relaxes looks like a large diffusive move: both must be visited."""
-    ends, copies = np.array([[1.0, 1.6], [1.0, 1.8], [0.0, 1.1], [-1.2, -1.7]]), 250
-    x, y = np.repeat(ends, copies, axis=0).T[..., None]
-    process = well.process()
-    likelihood = ImputedSkeleton.build(
-        None, surveyed(process, x, y, well.dt), np.full(len(x), 8), well.dt
-    )
-    likelihood = jax.tree.map(jnp.asarray, likelihood)
-
-    def advance(now, key):
-        now = sweep(likelihood, process, now, key)
-        return now, likelihood.layout.per_path(now.jumps.astype(int)) > 0
-
-    keys = jax.random.split(jax.random.key(0), 120)
-    jumped = jax.jit(lambda: jax.lax.scan(advance, Skeletons.start(likelihood), keys)[1])()
-    by_copy = np.array(jumped[60:]).mean(0).reshape(len(ends), copies)
-    quiet = replace(well, rate=lambda x, xp: 0.0).logpdf(*ends.T) - 0.4 * well.dt
-    exact = -np.expm1(quiet - well.logpdf(*ends.T))
-    assert (np.abs(by_copy.mean(1) - exact) < 4 * stats.sem(by_copy, axis=1) + 0.01).all()
+    process = jd.Process(0.0, sigma, 1e-4, Scaled(law, lambda x: 1.2 + 0 * x[0]))
+    moves = np.array([[2.5, -1.0], [-2.0, 1.5], [0.0, 3.0]])
+    axis, width = np.linspace(-8, 8, 321, retstep=True)
+    sizes = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    mass = np.array(process.sizes_at(moves[0]).density(sizes)) * width**2
+    noise = stats.multivariate_normal(cov=sigma @ sigma.T)
+    exact = np.log(1e-4 * noise.pdf(moves[:, None] - sizes) @ mass + noise.pdf(moves)) - 1e-4
+    values = jax.jit(lambda: step.log_terms(process, 0 * moves, moves, 1.0)[0])()
+    assert_allclose(values, exact, atol=1e-3)

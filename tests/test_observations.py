@@ -1,5 +1,6 @@
 import jax.numpy as jnp
 import numpy as np
+import numpyro.distributions as dist
 import pandas as pd
 import pytest
 from numpy.testing import assert_array_equal
@@ -8,6 +9,9 @@ import jdbayes as jd
 from jdbayes.observations import read
 
 WALK = np.random.default_rng(0).integers(-9, 10, 60).cumsum().astype(float)
+
+PLANE = np.column_stack([WALK, np.random.default_rng(1).normal(size=60)])
+TABLE = pd.DataFrame(PLANE, columns=["a", "b"])
 
 
 def dated(freq, start="2021-02-01", **options):
@@ -30,7 +34,20 @@ def dated(freq, start="2021-02-01", **options):
         (WALK + 1j, {}, "not numeric"),
         (WALK > 0, {}, "not numeric"),
         (None, {}, "shape"),
-        (np.ones((50, 2)), {}, r"shape \(50, 2\)"),
+        (PLANE.T, {}, r"shape \(2, 60\).*Transpose"),
+        (PLANE[:30], {}, "too short.*at least 40"),
+        (PLANE, {"likelihood": "grid"}, "grid is for scalar series"),
+        ([PLANE, WALK], {}, "different numbers of coordinates"),
+        (TABLE.assign(b=1.0), {}, "'b' of data is constant"),
+        (TABLE.assign(b="text"), {}, "'b' of data is not numeric"),
+        (TABLE.assign(c=TABLE.a - 2 * TABLE.b), {}, "'c' of data has no noise of its own"),
+        (TABLE.assign(c=TABLE.a.shift()), {}, "'c' of data has no noise of its own"),
+        (TABLE[["a", "a"]], {}, "same name"),
+        ([TABLE, TABLE.rename(columns={"b": "c"})], {}, r"data\[1\] has the columns"),
+        (PLANE, {"model": jd.models.jump_diffusion(sigma=np.eye(3))}, "sigma has shape"),
+        (PLANE, {"model": jd.models.jump_diffusion(sizes=dist.Normal())}, "sizes has shape"),
+        (PLANE, {"model": jd.models.jump_diffusion(scale=[1, 2, 3])}, "once for each of 2"),
+        (WALK, {"model": jd.models.jump_diffusion(scale=[1, 2])}, "scalar series"),
         (WALK, {"dt": 0}, "dt must be a positive"),
         (WALK, {"dt": -1.0}, "dt must be a positive"),
         (WALK, {"dt": np.nan}, "dt must be a positive"),
@@ -70,6 +87,20 @@ def test_every_container_gives_the_same_transitions(form):
     data = read(form(WALK))
     assert_array_equal([data.x, data.y], [WALK[:-1], WALK[1:]])
     assert data.dt == 1
+
+
+@pytest.mark.parametrize(
+    "data", [PLANE, PLANE.tolist(), TABLE, [TABLE[:31], TABLE[30:][["b", "a"]]]]
+)
+def test_every_table_gives_the_same_transitions(data):
+    transitions = read(data)
+    assert_array_equal([transitions.x, transitions.y], [PLANE[:-1], PLANE[1:]])
+
+
+def test_a_row_with_a_coordinate_missing_is_left_out():
+    data = read(TABLE.assign(b=TABLE.b.mask(TABLE.index == 5)))
+    assert_array_equal(data.x, np.delete(PLANE[:-1], [4, 5], axis=0))
+    assert (data.skipped, data.names) == (2, ("a", "b"))
 
 
 def test_no_transition_spans_a_gap_or_a_join():

@@ -1,6 +1,5 @@
 """Every route to a posterior, against one computed by quadrature from an exact likelihood."""
 
-import arviz as az
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -9,6 +8,7 @@ from numpyro.infer import MCMC, NUTS, Predictive
 from scipy import special, stats
 
 import jdbayes as jd
+from tests.helpers import assert_matches, moments, run_stock_nuts
 
 DT, JUMP = 0.5, (1.8, 0.4)
 MODEL = jd.models.jump_diffusion(
@@ -37,26 +37,7 @@ def exact(path):
     density = (transform @ np.exp(-1j * np.outer(omega, path[1:] - np.exp(-DT) * path[:-1]))).real
     log_prior = stats.lognorm.logpdf(sigma, 1) + stats.gamma.logpdf(rate, 2, scale=0.5)
     mass = special.softmax(np.log(np.maximum(density, 1e-14)).sum(-1) + log_prior)
-    grids = {"sigma_value": sigma, "jump_rate_value": rate}
-    means = {name: (mass * grid).sum() for name, grid in grids.items()}
-    return {
-        n: (means[n], np.sqrt((mass * (grid - means[n]) ** 2).sum())) for n, grid in grids.items()
-    }
-
-
-def assert_matches(fit, exact):
-    for name, (mean, sd) in exact.items():
-        draws = fit.idata.posterior[name].values
-        assert az.ess(draws) > 200
-        assert abs(draws.mean() - mean) < 4 * az.mcse(draws) + 0.1 * sd
-        assert abs(draws.std() - sd) < 4 * az.mcse(draws, method="sd")
-
-
-def run_stock_nuts(bound, draws, **options):
-    with jax.enable_x64(True):
-        mcmc = MCMC(NUTS(bound), num_warmup=200, num_samples=draws, progress_bar=False, **options)
-        mcmc.run(jax.random.key(0))
-    return mcmc
+    return moments(mass, sigma_value=sigma, jump_rate_value=rate)
 
 
 @pytest.mark.parametrize("likelihood", ["grid", "skeleton"])

@@ -113,6 +113,8 @@ def test_a_fixed_scale_and_domain_ignore_the_data():
         {"rate": "wavelet"},
         {"drift": jd.priors.WaveletFactor()},
         {"sizes": 2.0},
+        {"sigma": np.ones((2, 2))},
+        {"scale": [1, -1]},
         {"edge": 0},
         {"domain": (1, 0)},
         {"levels": 30},

@@ -7,6 +7,7 @@ from scipy import stats
 
 import jdbayes as jd
 from benchmarks.cases import DEVELOPMENT, merton_logpdf, pairs
+from benchmarks.vector_cases import LINEAR, linear_logpdf
 
 OU_JUMPS = jd.Process(lambda x: -x, 1.0, 1.0, dist.Normal(0.5, 0.5))
 
@@ -93,3 +94,36 @@ def test_nonsense_is_refused():
         jd.Process(sigma=0.0).transition_logpdf(0.0, 1.0, 1.0)
     with pytest.raises(FloatingPointError, match="not finite"):
         jd.Process(jnp.log).simulate(10, 1.0, start=-1.0)
+
+
+def test_density_in_the_plane_matches_the_characteristic_function():
+    (path,) = LINEAR.simulate(60, seed=1, length=60)
+    process = jd.Process(LINEAR.process().drift, LINEAR.sigma, LINEAR.rate, LINEAR.process().sizes)
+    error = process.transition_logpdf(path[:-1], path[1:], LINEAR.dt)
+    error -= linear_logpdf(LINEAR, path[:-1], path[1:])
+    assert np.abs(error).mean() < 0.005
+    assert np.abs(error).max() < 0.03
+
+
+def test_density_with_a_matrix_function_for_sigma_matches_correlated_lognormals():
+    root, x = np.array([[0.3, 0.0], [0.2, 0.25]]), np.array([1.0, 2.0])
+    y, covariance = np.array([[1.1, 2.3], [0.8, 1.9], [1.3, 2.2]]), 0.5 * root @ root.T
+    exact = stats.multivariate_normal(np.log(x) - np.diag(covariance) / 2, covariance).logpdf(
+        np.log(y)
+    )
+    values = jd.Process(sigma=lambda x: x[:, None] * root, dimension=2).transition_logpdf(x, y, 0.5)
+    assert_allclose(values, exact - np.log(y).sum(1), atol=0.02)
+
+
+@pytest.mark.parametrize(
+    "parts",
+    [
+        {"drift": lambda x: np.eye(3) @ x},
+        {"drift": lambda x: jnp.array([x[1], -x[0], x[2]])},
+        {"sigma": np.eye(3)},
+        {"rate": 1.0, "sizes": dist.Normal(np.ones(3), 0.1)},
+        {"dimension": 3},
+    ],
+)
+def test_the_dimension_follows_from_the_coefficients(parts):
+    assert jd.Process(**parts).simulate(2, 0.1, substeps=1).shape == (3, 3)

@@ -143,5 +143,7 @@ class Chains:
             group.settle()
 
     def stuck_intervals(self) -> int:
-        imputations = [group.imputation for group in self.groups if isinstance(group, ImputingGroup)]
+        imputations = [
+            group.imputation for group in self.groups if isinstance(group, ImputingGroup)
+        ]
         return stuck_intervals(imputations) if imputations else 0

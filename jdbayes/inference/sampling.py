@@ -147,7 +147,9 @@ def sample(
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
         for plan_and_target in plan.attempts(likelihood, ImputedSkeleton):
             attempt = _Attempt(*plan_and_target, chains, rng, bar)
-            attempt.begin(draws or max(FIRST_DRAWS["grid" if attempt.on_grid else "skeleton"] // chains, 100))
+            attempt.begin(
+                draws or max(FIRST_DRAWS["grid" if attempt.on_grid else "skeleton"] // chains, 100)
+            )
             if attempt.resolved and draws is None:
                 attempt.converge()
             if attempt.resolved:

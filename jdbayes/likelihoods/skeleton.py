@@ -111,7 +111,9 @@ class ImputedSkeleton:
         slots[~hard.layout.live] = len(paths.layout.path)
         chosen = pad_to(chosen, len(hard.scatter), len(paths.scatter))
         jump, several = seen.jump_probability, seen.several_probability
-        usual = np.where(substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1))
+        usual = np.where(
+            substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1)
+        )
         return cls(direct, paths, hard, chosen, slots, None, _room_for(usual.sum()))
 
     def with_room_for(self, flagged: int, part: str | None = None) -> "ImputedSkeleton":

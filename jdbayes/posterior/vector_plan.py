@@ -1,6 +1,5 @@
 """The resolution of a skeleton in several dimensions, where no grid can check it."""
 
-import math
 from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 
@@ -67,6 +66,12 @@ class VectorPlan(Plan):
 
         return np.array([one(0), *on_all_cores(one, range(1, len(z)))])
 
+    def _refined(self, refinements: float, share: float) -> float:
+        """The fewest refinements expected to leave at most this share of the error of these."""
+        levels = refinements + np.linspace(0, 2, 81)
+        errors = np.array([((self.survey.roughness / self.substeps(r)) ** 2).sum() for r in levels])
+        return levels[np.argmax(np.append(errors[:-1] <= share * errors[0], True))]
+
     def _first_refinement(self) -> float:
         """The least that leaves the Laplace approximation nearly where finer sub-steps would."""
         laplace, points = self.laplace, report_points(self.transitions, self.space.frame)
@@ -74,19 +79,19 @@ class VectorPlan(Plan):
         values = columns(reported(self.space, laplace.target.theta(nudged)[None], points))[0]
         response = values[1:] - values[0]
         response, refinements = laplace.root @ response / np.linalg.norm(response, axis=0), COARSEST
-        for _ in range(4):
-            slopes = self._error_slopes(self.substeps(refinements), np.tile(laplace.mode, (3, 1)))
+        for _ in range(3):
+            slopes = self._error_slopes(self.substeps(refinements), np.tile(laplace.mode, (4, 1)))
             shift = Shift.of(slopes, response)
-            if shift.estimate < 0.8 * NEGLIGIBLE or shift.at_least < 0.6 * NEGLIGIBLE:
+            if shift.estimate < NEGLIGIBLE or shift.at_least < NEGLIGIBLE / 2:
                 break
-            refinements += min(max(math.log(shift.estimate / (0.7 * NEGLIGIBLE), 4), 0.3), 1.5)
+            refinements = self._refined(refinements, 0.7 * NEGLIGIBLE / shift.estimate)
         return refinements
 
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
-        first = self._first_refinement()
-        for more in range(SKELETON_REFINEMENTS + 1):
-            substeps = self.substeps(first + more / 2)
-            yield self, Target(self.space, form.build(None, self.survey, substeps))
+        refinements = self._first_refinement()
+        for _ in range(SKELETON_REFINEMENTS + 1):
+            yield self, Target(self.space, form.build(None, self.survey, self.substeps(refinements)))
+            refinements = self._refined(refinements, 1 / 3)
 
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
         substeps = target.likelihood.substeps()[: len(self.transitions)]

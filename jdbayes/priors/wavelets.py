@@ -139,7 +139,9 @@ class WaveletFactor:
         warped = frame.warped(control_positions(len(basis))[:, None]).T
         if isinstance(frame, VectorFrame):
             factors = jnp.dstack([warped, np.broadcast_to(basis, (d, *basis.shape))])
-            series = tensor_series(frame, factor_pieces(frame, factors), weights.reshape(1, -1, d).T)
+            series = tensor_series(
+                frame, factor_pieces(frame, factors), weights.reshape(1, -1, d).T
+            )
             return lambda x: series(x)[0]
         controls = weights[0] * warped[0] + basis @ weights[1:]
         controls -= spline(controls, frame.position(frame.typical)).mean()

@@ -1,0 +1,51 @@
+"""Both routes to a posterior in the plane, against quadrature of the characteristic function."""
+
+from dataclasses import replace
+
+import numpy as np
+import numpyro.distributions as dist
+import pytest
+from scipy import special, stats
+
+import jdbayes as jd
+from benchmarks.vector_cases import LINEAR, linear_logpdf
+from tests.helpers import assert_matches, moments, run_stock_nuts
+
+CASE = replace(LINEAR, sigma=0.7 * np.eye(2))
+MODEL = jd.models.jump_diffusion(
+    drift=CASE.process().drift,
+    sigma=dist.LogNormal(0.0, 1.0),
+    rate=dist.Gamma(2.0, 2.0),
+    sizes=CASE.process().sizes,
+)
+
+
+@pytest.fixture(scope="module")
+def path():
+    return CASE.simulate(100, seed=23, length=100)[0]
+
+
+@pytest.fixture(scope="module")
+def exact(path):
+    sigma, rate = np.meshgrid(np.linspace(0.52, 0.95, 18), np.linspace(0.05, 1.6, 18))
+
+    @np.vectorize
+    def log_likelihood(sigma, rate):
+        case = replace(CASE, sigma=sigma * np.eye(2), rate=rate)
+        return linear_logpdf(case, path[:-1], path[1:], reach=27, nodes=81).sum()
+
+    log_prior = stats.lognorm.logpdf(sigma, 1) + stats.gamma.logpdf(rate, 2, scale=0.5)
+    mass = special.softmax(log_likelihood(sigma, rate) + log_prior)
+    return moments(mass, sigma_value=sigma, jump_rate_value=rate)
+
+
+def test_fit_matches_the_exact_posterior(path, exact):
+    fit = jd.fit(path, MODEL, dt=CASE.dt, progress=False)
+    assert fit.diagnostics.converged
+    assert_matches(fit, exact)
+
+
+@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+def test_stock_nuts_matches_the_exact_posterior(path, exact):
+    bound = MODEL.bind(path, dt=CASE.dt)
+    assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)
