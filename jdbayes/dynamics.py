@@ -62,19 +62,19 @@ class Dynamics:
 
     def check_shapes(self, d: int) -> None:
         """Raise unless every coefficient suits a state with d coordinates."""
-        allowed = {"drift": [(), (d,)], "sigma": [(), (d,), (d, d)], "rate": [()], "sizes": [(d,)]}
+        axes = {"drift": (0, 1), "sigma": (0, 1, 2), "rate": (0,), "sizes": (1,)}
 
         def value(name: str, state: Array) -> Array:
             if name != "sizes":
                 return jnp.asarray(value_at(getattr(self, name), state))
             return self.sizes_at(state).mean_square() if self.has_jumps else state
 
-        for name, shapes in allowed.items():
+        for name, allowed in axes.items():
             try:
                 shape = jax.eval_shape(partial(value, name), np.zeros(d)).shape
             except (TypeError, ValueError, IndexError) as error:
                 raise ValueError(f"{name} fails on a state of {d} coordinates: {error}") from error
-            if shape not in shapes:
+            if shape not in [count * (d,) for count in allowed]:
                 raise ValueError(f"{name} has shape {shape}, but the state has {d} coordinates.")
 
     def is_normal_mixture(self, state: Array) -> bool:

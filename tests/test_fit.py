@@ -161,17 +161,17 @@ def test_chains_that_differ_only_in_spread_are_not_converged():
 
 
 def test_imputed_paths_of_a_grid_fit_jump_where_its_densities_say(well_fit):
-    probability = well_fit.jump_probability().values[:400]
-    states, jumps = well_fit.impute(12, slice(400), substeps=8)
-    data = well_fit.transitions
-    assert_allclose(
-        states[:, :, [0, -1]], 12 * [np.column_stack([data.x, data.y])[:400]], atol=1e-9
-    )
-    seen = np.bincount(jumps.drop_duplicates(["sample", "transition"]).transition, minlength=400)
+    probability, data = well_fit.jump_probability().values, well_fit.transitions
+    states, jumps = well_fit.impute(4, substeps=8)
+    assert_allclose(states[:, :, [0, -1]], 4 * [np.column_stack([data.x, data.y])], atol=1e-9)
+    seen = np.bincount(jumps.drop_duplicates(["sample", "transition"]).transition, None, len(data))
     for group in (probability < 0.1, (probability > 0.1) & (probability < 0.9), probability > 0.9):
         p = probability[group]
-        assert abs(seen[group].sum() - 12 * p.sum()) < 4 * np.sqrt(12 * (p * (1 - p)).sum()) + 1
-    assert abs(np.abs(jumps["size"]).median() - 1.6) < 0.15
+        assert abs(seen[group].sum() - 4 * p.sum()) < 4 * np.sqrt(4 * (p * (1 - p)).sum()) + 1
+    for size in (1.0, 1.5, 2.0):
+        expected = well_fit.jump_rate(above=size).values * len(data) * data.dt
+        count = (jumps["size"].abs() > size).sum() / 4
+        assert abs(count - expected.mean()) < 4 * expected.std() / np.sqrt(4)
 
 
 def test_sampling_needs_no_arviz():

@@ -62,7 +62,7 @@ def test_jump_rates_integrate_the_levy_density(fit):
     for x in (None, STATES[0] * UNITS):
         mass = fit.levy_density(z, x).mean(DRAWS).values * width**2 * UNITS.prod()
         for size in (0.0, 50 * 9 * width):  # on the edges of cells
-            rate = fit.jump_rate(x, above=size).mean()
+            rate = fit.jump_rate(x, above=size).values.mean()
             assert mass[np.linalg.norm(z, axis=1) > size].sum() == pytest.approx(rate, rel=0.03)
     assert not fit.levy_density(np.zeros(2)).any()
 

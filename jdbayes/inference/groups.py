@@ -10,6 +10,7 @@ import numpy as np
 from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.nuts import Stats, nuts_step
+from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Floats
 from jdbayes.posterior.target import Target
 
@@ -39,7 +40,8 @@ class Group:
     """Chains on a likelihood that has nothing imputed."""
 
     def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
-        self.target, self.rngs, self.z, self.bridges = jax.device_put(target), rngs, z, None
+        self.target, self.rngs, self.z = jax.device_put(target), rngs, z
+        self.bridges: Bridge | None = None
         self.identity = jax.device_put(np.eye(z.shape[1]))
 
     def compilations(self) -> list[Callable[[], object]]:

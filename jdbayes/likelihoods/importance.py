@@ -47,6 +47,7 @@ class RandomPaths:
         jump, several = seen.jump_probability, seen.several_probability
         chances = np.column_stack([1 - jump, jump, 4 * several]) + 1e-4
         paths = np.ceil(replicates * np.minimum(3 * np.sqrt(chances), [1, 1, 2])).astype(int)
+        paths[:, QUIET] += paths[:, QUIET] % 2
         paths[(jump < NEGLIGIBLE_JUMP) & (seen.roughness < 1), 1:] = 0
         self.seen, self.seed = seen, rng.integers(2**32)
         self.placements = Placements.draw(seen, substeps, paths, rng)
@@ -64,15 +65,17 @@ class RandomPaths:
             layout, jumps = own.lay_out(self.seen, rng)
             layout = layout.padded(size // SLOTS_PER_PATH, size)
             noise, picks = rng.standard_normal(layout.ahead.shape), rng.random(size)
-            # Every second path mirrors the one before, which cancels most of their errors.
+            # Every second path is the one before, backwards. That reverses the area which it
+            # sweeps, the main source of variance wherever the drift rotates.
             mirrors = (own.replicate % 2 == 1) & (own.stratum == QUIET)
             mirrored = mirrors[layout.path] & (layout.path > 0) & layout.live
-            noise[mirrored] = -noise[(layout.first[layout.path - 1] + layout.place)[mirrored]]
+            last = (layout.first + layout.substeps - 1)[layout.path - 1]
+            noise[mirrored] = noise[(last - layout.place)[mirrored]]
             skeletons = Skeletons(layout.spread(jumps), noise, picks)
             layout = jax.device_put(layout)
             bridge = _build_bridge(layout, self.seen.leaps, skeletons, size // SLOTS_PER_JUMP)
             yield slice(start, end), layout, bridge
-            start = end
+            start = int(end)
 
     def _weights(self, source: Source, theta: Floats, batches: Iterator) -> tuple[Floats, Floats]:
         """Each path's share of its interval's estimate, and the log of that estimate."""
@@ -91,7 +94,11 @@ class RandomPaths:
 
     def estimate(self, source: Source, theta: Floats) -> Estimate:
         shares, whole = self._weights(source, theta, self._batches())
-        interval, stratum = self.placements.interval, self.placements.stratum
+        own = self.placements
+        # A path and its mirror count as one.
+        units = np.flatnonzero((own.stratum != QUIET) | (own.replicate % 2 == 0))
+        interval, stratum = own.interval[units], own.stratum[units]
+        shares = np.add.reduceat(shares, units, axis=1)
         first = np.flatnonzero(np.diff(3 * interval + stratum, prepend=-1))
         count = np.diff(first, append=len(interval))
         total, square = (np.add.reduceat(part, first, axis=1) for part in (shares, shares**2))
@@ -99,7 +106,7 @@ class RandomPaths:
         variance = np.where(
             count > 1, (count * square - total**2) / np.maximum(count - 1, 1), square
         )
-        variance *= self.placements.substeps[first] > 1
+        variance *= own.substeps[units][first] > 1
         is_quiet = stratum[first] == QUIET
         variance = np.add.reduceat(variance, np.flatnonzero(is_quiet), axis=1)
         quiet = whole + np.log(np.maximum(total[:, is_quiet], 1e-300))

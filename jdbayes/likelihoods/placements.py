@@ -62,7 +62,7 @@ class Placements(NamedTuple):
         return cls(interval, stratum, replicate, m, count, (evenly * m).astype(int), log_share)
 
     def take(self, index: slice) -> "Placements":
-        return Placements(*(field[index] for field in self))
+        return Placements._make(field[index] for field in self)
 
     def lay_out(self, seen: Survey, rng: np.random.Generator) -> tuple[Layout, np.ndarray]:
         """Their layout, and the jump flag of each sub-step in turn."""

@@ -4,6 +4,7 @@ In one dimension, intervals for which one closed-form step is accurate go in a t
 """
 
 from dataclasses import dataclass, replace
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -118,11 +119,11 @@ class ImputedSkeleton:
 
     def with_room_for(self, flagged: int, part: str | None = None) -> "ImputedSkeleton":
         """Itself, unless it lacks room for so many flags, or a `part` does for its proposals."""
-        holder = getattr(self, part) if part else self
+        holder: Any = getattr(self, part) if part else self
         if flagged <= holder.capacity:
             return self
-        holder = replace(holder, capacity=_room_for(flagged))
-        return replace(self, **{part: holder}) if part else holder
+        roomier: Any = replace(holder, capacity=_room_for(flagged))
+        return replace(self, **{part: roomier}) if part else roomier
 
     def start(self) -> Skeletons:
         """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""

@@ -27,7 +27,8 @@ class Survey(NamedTuple):
     """`roughness` is dt over the shortest time in which the coefficients act near an interval.
 
     The probabilities, given its ends, of any jump and of several, come from one closed-form step.
-    `landing_roughness` is the typical roughness of the intervals that hold one.
+    `landing_roughness` is the typical roughness of the intervals that hold one, and
+    `noise_roughness` is the part of `roughness` that is due to sigma.
     """
 
     intervals: Intervals
@@ -35,13 +36,14 @@ class Survey(NamedTuple):
     expected_jumps: Leaf
     jump_probability: Leaf
     several_probability: Leaf
+    noise_roughness: Leaf
     leaps: Leaps | None
     dt: float
     landing_roughness: float
 
     def take(self, index: Integers) -> "Survey":
-        each = (jax.tree.map(lambda field: field[index], part) for part in self[:5])
-        return Survey._make([*each, *self[5:]])
+        each = (jax.tree.map(lambda field: field[index], part) for part in self[:6])
+        return Survey._make([*each, *self[6:]])
 
     def substeps(self, allowed: float) -> Integers:
         """Enough that no sub-step's roughness is above `allowed`, or half that around a jump."""
@@ -64,19 +66,18 @@ def closed_form_terms(source: Source, theta: Floats, x: Floats, y: Floats, dt: f
     return in_blocks(block, x, y).T
 
 
-def _pace(dynamics: Dynamics, states: Array) -> tuple[Array, Array]:
-    """How fast the coefficients act, in whatever units the coordinates have; and the jump rate."""
+def _pace(dynamics: Dynamics, states: Array) -> tuple:
+    """How fast the coefficients act, in any units; the jump rate; and sigma's part in the first."""
     here, d = step.local(dynamics, states), states.shape[1]
     root, inverse_root = here.noise.roots()
     slope = inverse_root @ here.drift_slope @ root
     pace = ((slope.mT @ slope) ** 2).sum((1, 2)) ** 0.25  # near the largest singular value
-    for shock in np.eye(d):
-        stretch = here.noise.stretch(shock + 0 * states)
-        pace += ((inverse_root @ stretch @ root) ** 2).sum((1, 2)) / d
+    stretches = (here.noise.stretch(shock + 0 * states) for shock in np.eye(d))
+    of_noise = sum(((inverse_root @ stretch @ root) ** 2).sum((1, 2)) for stretch in stretches) / d
     if dynamics.has_jumps:  # a jump that changes the rate makes the order of events matter
         square = jax.vmap(lambda state: dynamics.sizes_at(state).mean_square())(states)
         pace += 3 * jnp.sqrt((square * here.rate_slope**2).sum(1))
-    return pace, here.rate
+    return pace + of_noise, here.rate, of_noise
 
 
 def _survey(source: Source, theta: Array, x: Array, y: Array, dt: float) -> tuple:
@@ -91,10 +92,10 @@ def _survey(source: Source, theta: Array, x: Array, y: Array, dt: float) -> tupl
     # After a jump the path may have been well beyond where it is next seen.
     landing = y + jump[:, None] * (intervals.behind[:, FLOW_STEPS // 3] - y)
     near = _pace(dynamics, jnp.concatenate([ends - reach, ends + reach, landing]))
-    pace, rate = (values.reshape(5, -1) for values in near)
+    pace, rate, of_noise = (values.reshape(5, -1) for values in near)
     pace = jnp.fmax(jnp.sqrt(jnp.nanmean(pace[:4] ** 2, 0)), pace[4])
     rate = jnp.nanmax(rate, 0)
-    return intervals, dt * (pace + rate), dt * rate, jump, several
+    return intervals, dt * (pace + rate), dt * rate, jump, several, dt * jnp.nanmax(of_noise, 0)
 
 
 def _jump_and_blur(source: Source, theta: Array, state: Array, h: float) -> tuple | None:

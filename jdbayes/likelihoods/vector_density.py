@@ -1,6 +1,6 @@
 """Transition densities in several dimensions, for one process or many posterior draws.
 
-They are Monte Carlo estimates. Paths are added until each standard error is under a tolerance.
+They are Monte Carlo estimates. Paths are added until their standard errors meet a tolerance.
 """
 
 import warnings
@@ -8,11 +8,12 @@ import warnings
 import numpy as np
 
 from jdbayes.likelihoods.importance import Estimate, RandomPaths
-from jdbayes.likelihoods.survey import Source, Survey, closed_form_terms, survey
+from jdbayes.likelihoods.survey import MOST_SUBSTEPS, Source, Survey, closed_form_terms, survey
 from jdbayes.numerics import Floats, Integers
 
-REPLICATES = 8 * 4 ** np.arange(6)
+REPLICATES = (8, 32, 128, 512, 2048)
 PROBES = 3
+WORST = 4
 WEIGHTS_AT_ONCE = 2**24
 
 
@@ -37,9 +38,10 @@ def _refined(
         some = seen.take(pending), substeps[pending]
         values[..., pending] = _estimate(source, theta, *some, replicates, seed=replicates)
         # Few paths can agree by chance, so they must agree closely.
-        wanted = tolerance * min(1, np.sqrt(replicates / 32))
-        pending = pending[~(values[2][:, pending].mean(0) < wanted)]
-        if not len(pending):
+        error = np.nan_to_num(values[2].mean(0), nan=np.inf) * (2 if replicates < 32 else 1)
+        # Once the mean error is small, only the worst points are worth more paths.
+        wanted = tolerance * (WORST if error.mean() < tolerance / 2 else 1)
+        if not len(pending := pending[error[pending] > wanted]):
             break
     return Estimate(*values)
 
@@ -53,7 +55,9 @@ def log_density(
     them. How far that varies between those few counts toward the error.
     """
     seen = survey(source, theta[0], x, y, dt)
-    substeps = seen.substeps(np.sqrt(tolerance))  # the bias goes as a sub-step's roughness squared
+    # The bias goes as the square of a sub-step's roughness, but in proportion to sigma's part.
+    for_noise = np.minimum(np.ceil(seen.noise_roughness / tolerance), MOST_SUBSTEPS).astype(int)
+    substeps = np.maximum(seen.substeps(1.5 * np.sqrt(tolerance)), for_noise)
     probes = np.unique(np.linspace(0, len(theta) - 1, PROBES).astype(int))
     estimate = _refined(source, theta[probes], seen, substeps, tolerance)
     if len(probes) < len(theta):

@@ -6,6 +6,7 @@ them, the bases are found once, and a step costs a rotation for each kernel and 
 
 import math
 from collections.abc import Callable
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -21,6 +22,8 @@ from jdbayes.numerics import TINY
 
 # Eigenvectors have no derivative where eigenvalues tie, as they do for a round kernel.
 TIE_BREAK = 1e-7
+# The drift bends the noise, so even a jump of known size leaves this share of it undetermined.
+SLACK = 0.5
 
 
 class Diagonal(NamedTuple):
@@ -97,9 +100,9 @@ def log_sum(
     for gap, terms in groups:
         residual = terms.rotated(apply(inverse_root, gap.residual)) - terms.mean
         precision = 1 / (gap.variance + terms.variance)
-        volume = math.prod(precision[:, i] for i in range(d))
+        volume = reduce(jnp.multiply, jnp.unstack(precision, axis=1))
         heights.append(gap.weight * terms.weight * jnp.sqrt(volume))
-        exponents.append(-0.5 * sum((residual**2 * precision)[:, i] for i in range(d)))
+        exponents.append(-0.5 * reduce(jnp.add, jnp.unstack(residual**2 * precision, axis=1)))
     top = jax.lax.stop_gradient(jnp.stack([exponent.max(0) for exponent in exponents]).max(0))
     total = sum((h * jnp.exp(e - top)).sum(0) for h, e in zip(heights, exponents, strict=True))
     scale = noise.inverse_volume() * jnp.abs(noise.factor) ** d / (2 * math.pi) ** (d / 2)
@@ -123,6 +126,6 @@ def diffusion_beside_jump(
     explained, rotation = noise.factor**2 * time * precision, kernels.rotation
     mean = jnp.einsum("kin,kijn->nj", chance * explained * residual, rotation)
     projectors = rotation[:, :, :, None] * rotation[:, :, None]
-    spread = jnp.einsum("kin,kijln->njl", chance * jnp.sqrt(1 - explained), projectors)
+    spread = jnp.einsum("kin,kijln->njl", chance * jnp.sqrt(1 - (1 - SLACK) * explained), projectors)
     free = (noise.factor * jnp.sqrt(time))[:, None] * apply(spread, shock)
     return apply(root, mean + free), jnp.log(determinant(spread))

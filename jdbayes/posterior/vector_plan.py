@@ -90,7 +90,8 @@ class VectorPlan(Plan):
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
         refinements = self._first_refinement()
         for _ in range(SKELETON_REFINEMENTS + 1):
-            yield self, Target(self.space, form.build(None, self.survey, self.substeps(refinements)))
+            skeleton = form.build(None, self.survey, self.substeps(refinements))
+            yield self, Target(self.space, skeleton)
             refinements = self._refined(refinements, 1 / 3)
 
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:

@@ -2,6 +2,7 @@
 
 import math
 from dataclasses import dataclass
+from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -94,8 +95,8 @@ def _pilot(x: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
 
 def measure(
     transitions: Transitions,
-    scale: float | None = None,
-    domain: tuple[float, float] | None = None,
+    scale: Any = None,
+    domain: Any = None,
     edge: float | None = None,
     levels: int | None = None,
 ) -> Frame:

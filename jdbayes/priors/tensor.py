@@ -83,7 +83,8 @@ class Pairs(NamedTuple):
 def _tabulated_pairs(tables: list[Array], position: Array) -> tuple[Array, Array]:
     (cells, _, count, *_), d = tables[0].shape, len(position)
     cell, t = locate(position, cells)
-    (powers, slopes), values, by_axis = _powers(t, count, cells), [], [[] for _ in range(d)]
+    (powers, slopes), values = _powers(t, count, cells), []
+    by_axis: list[list[Array]] = [[] for _ in range(d)]
     for table, i, j in zip(tables, *np.triu_indices(d, 1), strict=True):
         flat = table.reshape(cells**2, count, count, -1)
         piece = flat.at[cells * cell[i] + cell[j]].get(mode="promise_in_bounds")
@@ -139,4 +140,5 @@ def tensor_series(
 ) -> Callable[[Array], Array]:
     """The sum of factors' `pieces` with weights `single` (axis, factor, output), and of `pairs`."""
     weights = jnp.einsum("icpf,ifo->icpo", pieces, single), pairs[0]
-    return lambda x: _series(weights, pairs[1], frame, x)
+    # The product makes a JAX array of a mapped NumPy one, which a custom derivative cannot take.
+    return lambda x: _series(weights, pairs[1], frame, 1.0 * x)

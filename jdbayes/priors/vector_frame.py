@@ -67,7 +67,8 @@ def _clusters(moves: Floats) -> Floats:
     turned = np.random.default_rng(0).standard_normal((TURNS, len(moves), d))
     turned *= (size / np.linalg.norm(turned, axis=2))[..., None]
     by_chance = sum((spatial.distance.cdist(moves, t) < radius).sum(1) for t in turned) / TURNS
-    near, left, centres = spatial.distance.cdist(moves, moves) < radius, size > 0, []
+    near, left = spatial.distance.cdist(moves, moves) < radius, size > 0
+    centres: list[Floats] = []
     while left.any() and len(centres) < MOST_CLUSTERS:
         surplus = left * (near[:, left].sum(1) - 2 * by_chance - 3 * np.sqrt(by_chance + 1.5))
         if surplus.max() <= 0:

@@ -34,7 +34,7 @@ def hollow_mixture(
     size = jnp.concatenate([cluster_sizes, ladder])[:, None] / math.sqrt(d)
     width = jnp.concatenate([0.3 * cluster_sizes, 0.85 * ladder])[:, None] / math.sqrt(d)
 
-    mass = jnp.exp(LogMasses(concentration, np.ones((len(size), 1))).draw(f"{name}_masses"))[:, 0]
+    mass = jnp.exp(LogMasses(concentration, jnp.ones((len(size), 1))).draw(f"{name}_masses"))[:, 0]
     atoms = anchors + 0.5 * size * sites.normal(f"{name}_atoms", np.zeros(anchors.shape), 1.0)
     scales = width * jnp.exp(sites.normal(f"{name}_log_widths", np.zeros(anchors.shape), 0.7))
     rows, columns = np.tril_indices(d, -1)

@@ -104,7 +104,7 @@ class WaveletDrift:
         decay = 2 ** (-(self.smoothness or 2.0) * (levels - PIVOT))
         decay[: (terms := count * len(pairs.rank))] /= math.sqrt(d - 1)
         amplitude = _amplitude(name, self.amplitude, shape=(d,))
-        scales = jnp.hstack([jnp.outer(line, np.ones(1 + d)), jnp.outer(amplitude, decay)])
+        scales = jnp.hstack([line[:, None] * np.ones(1 + d), amplitude[:, None] * decay])
         weights = pull[:, None] * sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
         intercept, lines, paired, rest = jnp.split(weights, np.cumsum([1, d, terms]), 1)
         tables = pairs.tables(paired.reshape(d, -1, count), factors(coarse, PAIR_DEGREE))

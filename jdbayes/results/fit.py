@@ -121,7 +121,9 @@ class Fit:
         """By draw and point, log p or the log probability of no jump; and any Monte Carlo error."""
         space = self._run.space
         if x.shape[1] > 1:
-            found = vector_density.log_density(space, theta, x, y, dt, VECTOR_TOLERANCE)
+            # A probability moves by at most a quarter of the error in its log odds.
+            tolerance = VECTOR_TOLERANCE * (3 if quiet else 1)
+            found = vector_density.log_density(space, theta, x, y, dt, tolerance)
             return found.quiet - found.whole if quiet else found.whole, found.error[0]
         # Well below the posterior sd of a log density, which shrinks as 1 / sqrt(n).
         tolerance = np.clip(len(self.transitions) ** -0.5, 1e-3, 1e-2)
@@ -155,7 +157,7 @@ class Fit:
         data = self.transitions
         ends = Query.of("x", x, data), Query.of("y", y, data)
         pairs = check_pairs(*(end.points for end in ends))
-        values, error = self._every_draw(*pairs, data.dt if dt is None else check_dt(dt))
+        values, error = self._every_draw(pairs[0], pairs[1], data.dt if dt is None else check_dt(dt))
         single = all(end.single for end in ends)
         numbers = Query("pair", np.arange(len(pairs[0]))[:, None], single)
         result = with_error(by_draw("transition_logpdf", values, numbers), error)

@@ -44,8 +44,8 @@ def to_datatree(run: Run) -> xr.DataTree:
     data, raw = run.transitions, {}
     for name, at in run.space.whitening.slices().items():
         shape = run.space.whitening.loc[name].shape
-        dims = "chain", "draw", *(f"{name}_{axis}" for axis in range(len(shape)))
-        raw[name] = dims, run.theta[..., at].reshape(run.theta.shape[:2] + shape)
+        axes = "chain", "draw", *(f"{name}_{axis}" for axis in range(len(shape)))
+        raw[name] = axes, run.theta[..., at].reshape(run.theta.shape[:2] + shape)
     stats = {name: (("chain", "draw"), values) for name, values in run.stats.items()}
     times, dims, constants = {"time": data.end_times.rename("time")}, ["time"], {}
     if data.dimension > 1:

@@ -14,7 +14,7 @@ class Query(NamedTuple):
     """Points (point, d) along the dimension `dim`, which a `single` point does without."""
 
     dim: str
-    points: Floats
+    points: np.ndarray
     single: bool
 
     @classmethod
