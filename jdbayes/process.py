@@ -15,7 +15,7 @@ from jdbayes.numerics import Floats, compiled
 from jdbayes.observations import MOST_DIMENSIONS, check_count, check_dt, check_pairs
 
 TOLERANCE = 2e-4
-VECTOR_TOLERANCE = 0.01
+VECTOR_TOLERANCE = 5e-3
 
 
 @jax.tree_util.register_static
@@ -135,7 +135,7 @@ class Process(Dynamics):
         """The log density of y a time dt after x, pairwise.
 
         If the process has several coordinates they are the last axis, and each value is a Monte
-        Carlo estimate with a standard error of about 0.01.
+        Carlo estimate with a standard error of about 0.005.
         """
         (starts, ends), d, dt = check_pairs(x, y), self._coordinates(), check_dt(dt)
         known = Known(self), np.zeros((1, 0))

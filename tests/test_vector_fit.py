@@ -10,6 +10,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jdbayes as jd
 from benchmarks.vector_cases import LINEAR, linear_logpdf
+from jdbayes.results.fit import VECTOR_TOLERANCE
 
 DRAWS = ("chain", "draw")
 NAMES, UNITS = ["<b>rate</b> in $ and $", "price"], np.array([0.01, 50.0])
@@ -72,7 +73,7 @@ def test_scores_are_near_the_true_densities(fit):
     score = fit.score(table(new)[NAMES[::-1]])
     truth = linear_logpdf(LINEAR, new[:-1], new[1:]) - np.log(UNITS.prod())
     assert np.abs(score - truth).mean() < 0.15
-    assert 0 < score.standard_error.mean() < 0.02
+    assert 0 < score.standard_error.mean() < 2 * VECTOR_TOLERANCE
 
 
 def test_pointwise_densities_are_those_of_each_draw_and_feed_loo(fit):

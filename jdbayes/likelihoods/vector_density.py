@@ -11,7 +11,8 @@ from jdbayes.likelihoods.importance import Estimate, RandomPaths
 from jdbayes.likelihoods.survey import MOST_SUBSTEPS, Source, Survey, closed_form_terms, survey
 from jdbayes.numerics import Floats, Integers
 
-REPLICATES = (8, 32, 128, 512, 2048)
+REPLICATES = (32, 128, 512, 2048, 8192)
+CHEAP_REPLICATES = 8
 PROBES = 3
 WORST = 4
 WEIGHTS_AT_ONCE = 2**24
@@ -34,11 +35,10 @@ def _refined(
     source: Source, theta: Floats, seen: Survey, substeps: Integers, tolerance: float
 ) -> Estimate:
     values, pending = np.zeros((3, len(theta), len(substeps))), np.arange(len(substeps))
-    for replicates in REPLICATES:
+    for replicates in (count for count in REPLICATES if count < tolerance**-2):
         some = seen.take(pending), substeps[pending]
         values[..., pending] = _estimate(source, theta, *some, replicates, seed=replicates)
-        # Few paths can agree by chance, so they must agree closely.
-        error = np.nan_to_num(values[2].mean(0), nan=np.inf) * (2 if replicates < 32 else 1)
+        error = np.nan_to_num(values[2].mean(0), nan=np.inf)
         # Once the mean error is small, only the worst points are worth more paths.
         wanted = tolerance * (WORST if error.mean() < tolerance / 2 else 1)
         if not len(pending := pending[error[pending] > wanted]):
@@ -65,7 +65,7 @@ def log_density(
         spread = (precise - cheap[:, probes])[0].std(0, ddof=1)
         if len(poor := np.flatnonzero(spread > 4 * tolerance)):
             some = seen.take(poor), substeps[poor]
-            cheap[..., poor] = _estimate(source, theta, *some, REPLICATES[0], seed=0)[:2]
+            cheap[..., poor] = _estimate(source, theta, *some, CHEAP_REPLICATES, seed=0)[:2]
         correction = precise - cheap[:, probes]
         whole, quiet = cheap + correction.mean(1, keepdims=True)
         error = np.hypot(estimate.error.mean(0), correction[0].std(0, ddof=1))

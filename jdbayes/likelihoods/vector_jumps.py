@@ -126,6 +126,8 @@ def diffusion_beside_jump(
     explained, rotation = noise.factor**2 * time * precision, kernels.rotation
     mean = jnp.einsum("kin,kijn->nj", chance * explained * residual, rotation)
     projectors = rotation[:, :, :, None] * rotation[:, :, None]
-    spread = jnp.einsum("kin,kijln->njl", chance * jnp.sqrt(1 - (1 - SLACK) * explained), projectors)
+    spread = jnp.einsum(
+        "kin,kijln->njl", chance * jnp.sqrt(1 - (1 - SLACK) * explained), projectors
+    )
     free = (noise.factor * jnp.sqrt(time))[:, None] * apply(spread, shock)
     return apply(root, mean + free), jnp.log(determinant(spread))

@@ -157,7 +157,9 @@ class Fit:
         data = self.transitions
         ends = Query.of("x", x, data), Query.of("y", y, data)
         pairs = check_pairs(*(end.points for end in ends))
-        values, error = self._every_draw(pairs[0], pairs[1], data.dt if dt is None else check_dt(dt))
+        values, error = self._every_draw(
+            pairs[0], pairs[1], data.dt if dt is None else check_dt(dt)
+        )
         single = all(end.single for end in ends)
         numbers = Query("pair", np.arange(len(pairs[0]))[:, None], single)
         result = with_error(by_draw("transition_logpdf", values, numbers), error)
