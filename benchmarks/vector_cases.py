@@ -58,19 +58,24 @@ class VectorCase:
         return list(np.swapaxes(path[30:], 0, 1))
 
 
-def linear_logpdf(case, x, y, reach=40, nodes=161):
-    """For a linear drift in the plane and constant noise, from the characteristic function."""
+def linear_logpdf(case, x, y, noise=1.0, rate=None, reach=40, nodes=161):
+    """For a linear drift in the plane and constant noise, from the characteristic function.
+
+    Arrays of a factor on the noise, and of the rate, give leading axes.
+    """
     pull = case.drift(np.eye(2), np).T
     axis, width = np.linspace(-reach, reach, nodes, retstep=True)
-    omega, exponent = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2), 0
+    omega, jumps, spread = np.stack(np.meshgrid(axis, axis), -1), 0, 0
     for time, weight in zip(*special.roots_sh_legendre(16), strict=True):
         u = omega @ linalg.expm(pull * case.dt * time)
-        jump = sum(w * np.exp(1j * u @ m - (u @ c * u).sum(1) / 2) for w, m, c in case.kernels)
-        exponent += weight * (case.rate * (jump - 1) - ((u @ case.sigma) ** 2).sum(1) / 2)
-    gap = x @ linalg.expm(pull * case.dt).T - y
-    waves = np.exp(1j * gap[..., None] * axis)
-    transform = np.exp(case.dt * exponent).reshape(nodes, nodes)
-    return np.log(((waves[:, 1] @ transform) * waves[:, 0]).sum(1).real * (width / 2 / np.pi) ** 2)
+        jump = sum(w * np.exp(1j * u @ m - (u @ c * u).sum(-1) / 2) for w, m, c in case.kernels)
+        jumps += weight * case.dt * (jump - 1)
+        spread += weight * case.dt * ((u @ case.sigma) ** 2).sum(-1) / 2
+    rate = case.rate if rate is None else rate
+    transform = np.exp(np.multiply.outer(rate, jumps) - np.multiply.outer(np.square(noise), spread))
+    waves = np.exp(1j * (x @ linalg.expm(pull * case.dt).T - y)[..., None] * axis)
+    density = np.einsum("...ij,ni,nj->...n", transform, waves[:, 1], waves[:, 0], optimize=True)
+    return np.log(density.real * (width / 2 / np.pi) ** 2)
 
 
 def _correlated(sds, correlation):

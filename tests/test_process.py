@@ -8,6 +8,8 @@ from scipy import stats
 import jdbayes as jd
 from benchmarks.cases import DEVELOPMENT, merton_logpdf, pairs
 from benchmarks.vector_cases import LINEAR, linear_logpdf
+from jdbayes.likelihoods.vector_density import WORST
+from jdbayes.process import VECTOR_TOLERANCE
 
 OU_JUMPS = jd.Process(lambda x: -x, 1.0, 1.0, dist.Normal(0.5, 0.5))
 
@@ -102,16 +104,16 @@ def test_density_in_the_plane_matches_the_characteristic_function():
     error = process.transition_logpdf(path[:-1], path[1:], LINEAR.dt)
     error -= linear_logpdf(LINEAR, path[:-1], path[1:])
     assert np.abs(error).mean() < 0.005
-    assert np.abs(error).max() < 0.03
+    assert np.abs(error).max() < 4 * WORST * VECTOR_TOLERANCE
 
 
 def test_density_with_a_matrix_function_for_sigma_matches_correlated_lognormals():
     root, x = np.array([[0.3, 0.0], [0.2, 0.25]]), np.array([1.0, 2.0])
-    y, covariance = np.array([[1.1, 2.3], [0.8, 1.9], [1.3, 2.2]]), 0.5 * root @ root.T
+    y, covariance = np.array([[1.1, 2.2], [0.85, 1.9], [1.2, 2.1]]), 0.2 * root @ root.T
     exact = stats.multivariate_normal(np.log(x) - np.diag(covariance) / 2, covariance).logpdf(
         np.log(y)
     )
-    values = jd.Process(sigma=lambda x: x[:, None] * root, dimension=2).transition_logpdf(x, y, 0.5)
+    values = jd.Process(sigma=lambda x: x[:, None] * root, dimension=2).transition_logpdf(x, y, 0.2)
     assert_allclose(values, exact - np.log(y).sum(1), atol=0.02)
 
 

@@ -154,7 +154,7 @@ def test_the_sampler_keeps_the_joint_distribution():
         own, dynamics, keys = (
             jax.tree.map(jnp.asarray, own),
             space.dynamics(u),
-            jax.random.split(key, 9),
+            jax.random.split(key, 25),
         )
 
         def sweep(now, key):

@@ -1,7 +1,5 @@
 """Fits in the plane, through the public interface."""
 
-from dataclasses import replace
-
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -87,7 +85,7 @@ def test_pointwise_densities_are_those_of_each_draw_and_feed_loo(fit):
 def test_jump_probabilities_are_near_the_true_ones(fit, path):
     x, y = path[:-1], path[1:]
     with np.errstate(invalid="ignore"):  # after a jump the density without one is below rounding
-        quiet = np.nan_to_num(linear_logpdf(replace(LINEAR, rate=0.0), x, y), nan=-np.inf)
+        quiet = np.nan_to_num(linear_logpdf(LINEAR, x, y, rate=0.0), nan=-np.inf)
     truth = -np.expm1(quiet - LINEAR.rate * LINEAR.dt - linear_logpdf(LINEAR, x, y))
     assert np.abs(fit.jump_probability() - truth).mean() < 0.02
 

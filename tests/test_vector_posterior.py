@@ -28,14 +28,9 @@ def path():
 @pytest.fixture(scope="module")
 def exact(path):
     sigma, rate = np.meshgrid(np.linspace(0.52, 0.95, 18), np.linspace(0.05, 1.6, 18))
-
-    @np.vectorize
-    def log_likelihood(sigma, rate):
-        case = replace(CASE, sigma=sigma * np.eye(2), rate=rate)
-        return linear_logpdf(case, path[:-1], path[1:], reach=27, nodes=81).sum()
-
+    each = linear_logpdf(CASE, path[:-1], path[1:], sigma / 0.7, rate, reach=27, nodes=81)
     log_prior = stats.lognorm.logpdf(sigma, 1) + stats.gamma.logpdf(rate, 2, scale=0.5)
-    mass = special.softmax(log_likelihood(sigma, rate) + log_prior)
+    mass = special.softmax(each.sum(-1) + log_prior)
     return moments(mass, sigma_value=sigma, jump_rate_value=rate)
 
 

@@ -28,6 +28,8 @@ REPLICATES = 16
 CHECKS = 7
 # The search starts this many refinements below the rule that suits stiff scalar series.
 COARSEST = -1.0
+# Fewer than this take less time than compiling does, so the error may as well be smaller.
+CHEAP_SUBSTEPS = 2000
 
 
 @dataclass(frozen=True)
@@ -80,11 +82,12 @@ class VectorPlan(Plan):
         response = values[1:] - values[0]
         response, refinements = laplace.root @ response / np.linalg.norm(response, axis=0), COARSEST
         for _ in range(3):
-            slopes = self._error_slopes(self.substeps(refinements), np.tile(laplace.mode, (4, 1)))
-            shift = Shift.of(slopes, response)
-            if shift.estimate < NEGLIGIBLE or shift.at_least < NEGLIGIBLE / 2:
+            substeps = self.substeps(refinements)
+            shift = Shift.of(self._error_slopes(substeps, np.tile(laplace.mode, (4, 1))), response)
+            wanted = NEGLIGIBLE * np.clip(substeps.sum() / CHEAP_SUBSTEPS, 0.3, 1)
+            if shift.estimate < wanted or shift.at_least < wanted / 2:
                 break
-            refinements = self._refined(refinements, 0.7 * NEGLIGIBLE / shift.estimate)
+            refinements = self._refined(refinements, 0.7 * wanted / shift.estimate)
         return refinements
 
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
