@@ -65,7 +65,7 @@ class _Attempt:
         self, plan: Plan, target: Target, count: int, rng: np.random.Generator, bar: tqdm
     ) -> None:
         self.plan, self.target, self.count, self.bar = plan, target, count, bar
-        self.on_grid = target.tilt is not None
+        self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan.laplace, count, rng, bar.update)
         early = self.chains.warm_up()

@@ -54,7 +54,7 @@ class Space:
 def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
     """The jumps expected under each of a row of normal bumps that covers all sizes."""
     centre = jnp.atleast_1d(frame.centre)
-    if not (dynamics.has_jumps and dynamics.is_normal_mixture(centre)):
+    if len(centre) > 1 or not (dynamics.has_jumps and dynamics.is_normal_mixture(centre)):
         return jnp.zeros(0)
     at = jnp.arcsinh(frame.reach / frame.edge) * np.linspace(-1, 1, BUMPS)[:, None]
     bump, width = frame.edge * jnp.sinh(at), frame.edge * jnp.cosh(at) * (at[1] - at[0])
@@ -65,9 +65,9 @@ def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
 
 
 class Tilt(NamedTuple):
-    """A linear model of a grid's error in the log likelihood, which is added to cancel it.
+    """A linear model of the error in a log likelihood, which is added to cancel it.
 
-    It is linear in theta, but sees the jump mixture through its Levy density, which the data pin
+    It is linear in theta, but sees a scalar jump mixture through its Levy density, which the data pin
     down while the kernels trade places. It levels off at `limit` either side of `centre`, far
     outside the posterior, so it cannot draw a chain away.
     """

@@ -21,11 +21,13 @@ from jdbayes.posterior.plan import (
     sensitivity,
 )
 from jdbayes.posterior.report import columns, report_points, reported
-from jdbayes.posterior.target import Space, Target
+from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.priors.vector_frame import pilot_residuals
 
 REPLICATES = 16
-CHECKS = 7
+CHECKS = 6
+# The largest shift, in posterior sds, that a tilt is trusted to cancel.
+TILTABLE = 0.8
 # The search starts this many refinements below the rule that suits stiff scalar series.
 COARSEST = -1.0
 # Fewer than this take less time than compiling does, so the error may as well be smaller.
@@ -49,24 +51,27 @@ class VectorPlan(Plan):
     def around(cls, transitions: Transitions, laplace: Laplace) -> "VectorPlan":
         return cls(transitions, laplace)
 
-    def _error_slopes(self, substeps: Integers, z: Floats) -> Floats:
-        """At each z, the gradient of what unlimited sub-steps would add to the log likelihood.
+    def _error_slopes(self, substeps: Integers, theta: Floats, seed: int = 0) -> Floats:
+        """At each theta, the gradient of what unlimited sub-steps would add to the log likelihood.
 
         The error goes as 1 / substeps^2. It is measured between fewer and more sub-steps than
         these, where it stands well clear of the random paths' noise, and scaled to them.
         """
         fewer, more = np.maximum(substeps // 2, 1), np.maximum(2 * substeps, 3)
-        target, weights = self.laplace.target, 1 / substeps**2 / (1 / fewer**2 - 1 / more**2)
+        weights = 1 / substeps**2 / (1 / fewer**2 - 1 / more**2)
 
         def one(draw: int) -> Floats:
-            rng, theta = np.random.default_rng(draw), target.theta(z[draw])
+            rng = np.random.default_rng([seed, draw])
             fine, coarse = (
-                RandomPaths(self.survey, m, REPLICATES, rng).slope(self.space, theta, weights)
+                RandomPaths(self.survey, m, REPLICATES, rng).slope(self.space, theta[draw], weights)
                 for m in (more, fewer)
             )
-            return target.slope_in_z(z[draw], fine - coarse)
+            return fine - coarse
 
-        return np.array([one(0), *on_all_cores(one, range(1, len(z)))])
+        return np.array([one(0), *on_all_cores(one, range(1, len(theta)))])
+
+    def _shift(self, z: Floats, slopes: Floats, response: Floats) -> Shift:
+        return Shift.of(np.array(list(map(self.laplace.target.slope_in_z, z, slopes))), response)
 
     def _refined(self, refinements: float, share: float) -> float:
         """The fewest refinements expected to leave at most this share of the error of these."""
@@ -74,34 +79,43 @@ class VectorPlan(Plan):
         errors = np.array([((self.survey.roughness / self.substeps(r)) ** 2).sum() for r in levels])
         return levels[np.argmax(np.append(errors[:-1] <= share * errors[0], True))]
 
-    def _first_refinement(self) -> float:
-        """The least that leaves the Laplace approximation nearly where finer sub-steps would."""
+    def _first_refinement(self, most: float) -> tuple[float, Floats]:
+        """The least whose error shifts the Laplace approximation by at most `most` sds, and that
+        error's gradient in theta."""
         laplace, points = self.laplace, report_points(self.transitions, self.space.frame)
         nudged = laplace.mode + 1e-3 * np.vstack([0 * laplace.mode, laplace.root.T])
         values = columns(reported(self.space, laplace.target.theta(nudged)[None], points))[0]
         response = values[1:] - values[0]
-        response, refinements = laplace.root @ response / np.linalg.norm(response, axis=0), COARSEST
-        for _ in range(3):
+        response = laplace.root @ response / np.linalg.norm(response, axis=0)
+        refinements, modes = COARSEST, np.tile(laplace.mode, (CHECKS, 1))
+        for last in (False, False, False, True):
             substeps = self.substeps(refinements)
-            shift = Shift.of(self._error_slopes(substeps, np.tile(laplace.mode, (4, 1))), response)
-            wanted = NEGLIGIBLE * np.clip(substeps.sum() / CHEAP_SUBSTEPS, 0.3, 1)
-            if shift.estimate < wanted or shift.at_least < wanted / 2:
+            slopes = self._error_slopes(substeps, laplace.target.theta(modes))
+            shift = self._shift(modes, slopes, response)
+            wanted = most * np.clip(substeps.sum() / CHEAP_SUBSTEPS, 0.3, 1)
+            if last or shift.estimate < wanted or shift.at_least < wanted / 2:
                 break
             refinements = self._refined(refinements, 0.7 * wanted / shift.estimate)
-        return refinements
+        return refinements, slopes.mean(0)
 
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
-        refinements = self._first_refinement()
+        """Left to choose, it first takes fewer sub-steps and tilts their error away."""
+        refinements, slope = self._first_refinement(
+            TILTABLE if likelihood == "auto" else NEGLIGIBLE
+        )
+        centre = slope @ self.laplace.target.theta(self.laplace.mode)
+        limit = 10 * np.linalg.norm(self.laplace.theta_spread() @ slope) + 1e-9
+        tilt = Tilt(slope, np.zeros(0), centre, float(limit)) if likelihood == "auto" else None
         for _ in range(SKELETON_REFINEMENTS + 1):
             skeleton = form.build(None, self.survey, self.substeps(refinements))
-            yield self, Target(self.space, skeleton)
-            refinements = self._refined(refinements, 1 / 3)
+            yield self, Target(self.space, skeleton, tilt)
+            refinements, tilt = self._refined(refinements, 1 / 4), None
 
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
-        substeps = target.likelihood.substeps()[: len(self.transitions)]
-        return Shift.of(
-            self._error_slopes(substeps, thinned(z, CHECKS)), sensitivity(z, quantities)
-        )
+        substeps, some = target.likelihood.substeps()[: len(self.transitions)], thinned(z, CHECKS)
+        slopes = self._error_slopes(substeps, self.laplace.target.theta(some), seed=1)
+        slopes -= target.tilt.slope if target.tilt else 0
+        return self._shift(some, slopes, sensitivity(z, quantities))
 
     def describe_reference(self) -> str:
         return "extrapolated from random paths with twice the sub-steps"
