@@ -12,6 +12,8 @@ import pandas as pd
 
 import jdbayes as jd
 
+RIM = 0.98
+
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("path", help="the CSV file")
 parser.add_argument("--every", type=int, default=5, help="keep one row in this many")
@@ -22,14 +24,20 @@ options = parser.parse_args()
 data = pd.read_csv(options.path, header=None, names=["mx", "my"])
 data = data.set_axis(0.12 * data.index).iloc[:: options.every]
 
-fit = jd.fit(data)
+# Polarisation lies in the unit disc, and its radial noise dies at the rim. Stretched over the whole
+# plane, the noise is nearly round.
+length = np.hypot(data.mx, data.my)
+stretched = data.mul(np.arctanh(RIM * length) / length, axis=0).add_prefix("stretched ")
+
+fit = jd.fit(stretched)
 print(fit.summary())
-print("\nBy how well the school is aligned, averaged over its heading:")
+print("\nIn the stretched plane, by how well the school is aligned, averaged over its heading:")
 heading = np.linspace(0, 2 * np.pi, 12, endpoint=False)
 outward = np.column_stack([np.cos(heading), np.sin(heading)])
 for alignment in (0.2, 0.5, 0.8, 0.95):
-    pull = (fit.drift(alignment * outward).values * outward).sum(-1).mean(-1)
-    noise = np.sqrt((fit.sigma(alignment * outward).values ** 2).sum((-1, -2)).mean(-1) / 2)
+    ring = np.arctanh(RIM * alignment) * outward
+    pull = (fit.drift(ring).values * outward).sum(-1).mean(-1)
+    noise = np.sqrt((fit.sigma(ring).values ** 2).sum((-1, -2)).mean(-1) / 2)
     print(
         f"{alignment:.2f}: outward drift {pull.mean():+.3f} ± {pull.std():.3f}, "
         f"noise {noise.mean():.3f} ± {noise.std():.3f}"

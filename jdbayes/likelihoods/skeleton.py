@@ -36,8 +36,10 @@ def _describe(substeps: Integers) -> str:
     return f"skeleton, {(substeps > 1).sum()} intervals split into up to {substeps.max()} sub-steps"
 
 
-def _room_for(flagged: float) -> int:
-    return round_up_finely(1.1 * flagged + 6 * np.sqrt(flagged))
+def _room_for(flagged: Floats) -> int:
+    """From each path's expected flags. Where jumps are rare, their rate is the least certain."""
+    total = flagged.sum() + 0.025 * len(flagged)
+    return round_up_finely(1.1 * total + 6 * np.sqrt(total))
 
 
 def _padded(layout: Layout) -> Layout:
@@ -74,7 +76,7 @@ class Paths:
         chances /= chances.sum(1, keepdims=True)
         scatter = np.minimum(2 + expected, 0.7 * substeps)
         layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped))
-        capacity = _room_for((chances @ [0, 1, 2, 0] + chances[:, 3] * scatter).sum())
+        capacity = _room_for(chances @ [0, 1, 2, 0] + chances[:, 3] * scatter)
         size = len(layout.first)
         return cls(layout, seen.leaps, pad_to(chances, size), pad_to(scatter, size, 0.0), capacity)
 
@@ -115,14 +117,15 @@ class ImputedSkeleton:
         usual = np.where(
             substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1)
         )
-        return cls(direct, paths, hard, chosen, slots, None, _room_for(usual.sum()))
+        return cls(direct, paths, hard, chosen, slots, None, _room_for(usual))
 
     def with_room_for(self, flagged: int, part: str | None = None) -> "ImputedSkeleton":
         """Itself, unless it lacks room for so many flags, or a `part` does for its proposals."""
         holder: Any = getattr(self, part) if part else self
         if flagged <= holder.capacity:
             return self
-        roomier: Any = replace(holder, capacity=_room_for(flagged))
+        # Each new size compiles, so take a long stride, to a size that other chains will pick too.
+        roomier: Any = replace(holder, capacity=round_up(max(1.5 * holder.capacity, flagged), 32))
         return replace(self, **{part: roomier}) if part else roomier
 
     def start(self) -> Skeletons:
