@@ -16,7 +16,7 @@ RIM = 0.98
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("path", help="the CSV file")
-parser.add_argument("--every", type=int, default=5, help="keep one row in this many")
+parser.add_argument("--every", type=int, default=8, help="keep one row in this many")
 parser.add_argument("--figure", default="fish_school.png", help="where to write the figure")
 options = parser.parse_args()
 

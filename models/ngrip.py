@@ -4,8 +4,8 @@ The data are not bundled. They are NGRIP_10yr.csv of Erhardt et al. (2019), Clim
 811, published at https://doi.org/10.5281/zenodo.2645175 and in the data folder of
 https://github.com/terhardt/DO-progression. d18O: NGRIP members (2004), Gkinis et al. (2014).
 
-The values are ten-year means with measurement noise, which this model reads as a fast pull and a
-large sigma, most of all in d18O.
+From one decade to the next, most of the change in d18O is measurement noise, which a Markov model
+cannot hold. So the rows are averaged over longer spans, on which the abrupt warmings are jumps.
 """
 
 import argparse
@@ -17,12 +17,14 @@ import jdbayes as jd
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("path", help="NGRIP_10yr.csv")
+parser.add_argument("--years", type=int, default=50, help="the span to average over")
 parser.add_argument("--figure", default="ngrip.png", help="where to write the figure")
 options = parser.parse_args()
 
-core = pd.read_csv(options.path, comment="#", index_col="Age_BP").iloc[::-1]
+core = pd.read_csv(options.path, comment="#", index_col="Age_BP")
 data = pd.DataFrame({"d18O": core["d18O"], "log Ca": np.log(core["Ca"])})
-data.index = -data.index / 1000  # ages run backwards; time is in thousands of years
+# Ages run backwards. Time is in thousands of years.
+data = data.groupby(-data.index // options.years * options.years / 1000).mean()
 
 fit = jd.fit(data)
 print(fit.summary())

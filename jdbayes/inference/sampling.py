@@ -9,7 +9,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jdbayes.inference.chains import WINDOWS, Chains, compile_for
-from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, Diagnostics, check_alive
+from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, Diagnostics, check_alive
 from jdbayes.inference.groups import Draws
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.models.base import Model
@@ -21,10 +21,10 @@ from jdbayes.posterior.report import Points, columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
 FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
-MOST_DRAWS = 20_000
+MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
 # A skeleton chain that takes more iterations than this to forget its state gets glides.
-SLOW, MOST_GLIDES = 7, 24
+SLOW, MOST_GLIDES = 7, 12
 
 
 @dataclass(frozen=True)
@@ -106,8 +106,12 @@ class _Attempt:
         self.shift = self.plan.shift(self.target, self.draws.z, columns(self.run.report))
 
     def converge(self) -> None:
-        checked, most = self.draws, MOST_DRAWS // self.count
+        checked = self.draws
+        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.glides)) // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
+            reachable = self.run.diagnostics.min_ess * most / made
+            if not self.on_grid and reachable < MIN_ESS / 4:  # skeleton draws are too dear to hope
+                break
             self._sample(min(made // 3, most - made), self.draws)
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
             self._check_resolution()

@@ -125,7 +125,7 @@ class ImputedSkeleton:
         if flagged <= holder.capacity:
             return self
         # Each new size compiles, so take a long stride, to a size that other chains will pick too.
-        roomier: Any = replace(holder, capacity=round_up(max(1.5 * holder.capacity, flagged), 32))
+        roomier: Any = replace(holder, capacity=round_up(max(2 * holder.capacity, flagged), 32))
         return replace(self, **{part: roomier}) if part else roomier
 
     def start(self) -> Skeletons:

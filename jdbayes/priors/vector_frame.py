@@ -22,7 +22,7 @@ TURNS = 8
 class VectorFrame(Domain):
     """Fixed, rough measures of a series. Those that `Frame` has too are per coordinate.
 
-    `pilot` is the lower root of a robust covariance of the change over `dt`. The edge of the jump
+    `pilot` is the lower root of a robust covariance of the noise over `dt`. The edge of the jump
     measure's hole is the image of the unit sphere under `hole`. In units of that edge, `reach` is
     the largest jump expected, and `clusters` are places where large moves gather.
     """
@@ -45,16 +45,22 @@ class VectorFrame(Domain):
 
 
 def pilot_residuals(x: Floats, y: Floats) -> tuple[Floats, Floats]:
-    """Changes less a robust linear trend, and the root of their covariance without the jumps."""
+    """The shocks that moved the series off a robust linear trend, and the root of their
+    covariance without the jumps."""
     d, weight = x.shape[1], np.ones((len(x), 1))
     design = np.column_stack([np.ones(len(x)), (x - x.mean(0)) / (x.std(0) + 1e-300)])
     for _ in range(12):  # reweighted as for Student's t
-        residual = y - x - design @ np.linalg.lstsq(weight * design, weight * (y - x))[0]
+        trend = np.linalg.lstsq(weight * design, weight * (y - x))[0]
+        residual = y - x - design @ trend
         root = np.linalg.cholesky((weight * residual).T @ (weight * residual))
         square = (np.linalg.solve(root, residual.T) ** 2).sum(0)
         excess = np.median(square) / stats.chi2.median(d)
         weight = (1 + square[:, None] / excess / (d + 2)) ** -0.75
-    return residual, root * np.sqrt(excess)
+    # By the next observation the trend has acted on a shock for half a step, on average. Undo that.
+    half = trend[1:].T / (x.std(0) + 1e-300) / 2
+    undo = np.eye(d) - half + half @ half
+    root = undo @ root * np.sqrt(excess)
+    return residual @ undo.T, np.linalg.cholesky(root @ root.T)
 
 
 def _clusters(moves: Floats) -> Floats:

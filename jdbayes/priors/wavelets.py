@@ -22,6 +22,8 @@ type Curve = Callable[[Array], Array]
 
 # The level whose coefficients the amplitude measures: the data say most about these.
 PIVOT = 2
+# With more, the fine detail that real series need would imply a wild drift away from the data.
+TENSOR_SMOOTHNESS = 1.25
 
 
 @cache
@@ -58,7 +60,7 @@ class WaveletDrift:
     linearly away from the centre, as drifts do.
 
     In several dimensions each coordinate of the drift has its own amplitude, and the smoothness is
-    2 unless given. Each has a series in every coordinate, and about `interactions` products of
+    1.25 unless given. Each has a series in every coordinate, and about `interactions` products of
     two, the coarsest first.
     """
 
@@ -101,7 +103,7 @@ class WaveletDrift:
         coarse = wavelet_basis(max(int(pairs.rank.max()), 1), self.family, least_resolution=4)[0]
         # The weights run: the intercept, the lines, the pairs, and the other single factors.
         levels = np.r_[np.repeat(pairs.rank + 0.5, count), np.repeat(np.r_[0, level], d)]
-        decay = 2 ** (-(self.smoothness or 2.0) * (levels - PIVOT))
+        decay = 2 ** (-(self.smoothness or TENSOR_SMOOTHNESS) * (levels - PIVOT))
         decay[: (terms := count * len(pairs.rank))] /= math.sqrt(d - 1)
         amplitude = _amplitude(name, self.amplitude, shape=(d,))
         scales = jnp.hstack([line[:, None] * np.ones(1 + d), amplitude[:, None] * decay])
