@@ -130,7 +130,7 @@ def jump_diffusion(
     sigma: Any = WaveletFactor(amplitude=0.01, most=0.08, coarser=1),
     rate: Any = WaveletFactor(),
     sizes: Any = StickBreakingMixture(),
-    jump_scale: Any = WaveletFactor(amplitude=0.01, most=0.08),
+    jump_scale: Any = WaveletFactor(amplitude=0.01, most=0.08, scalar_only=True),
     scale: Any = None,
     domain: Any = None,
     edge: float | None = None,
@@ -143,7 +143,8 @@ def jump_diffusion(
     data's units. `sizes` may be a known NumPyro distribution, which is then taken as it is, with
     no hole and no `jump_scale`. `drift=None` removes the drift; `rate=None` or `sizes=None`, the
     jumps. In several dimensions a known drift may be a vector and a known sigma a matrix, and
-    `sigma="constant"` is a full unknown matrix.
+    `sigma="constant"` is a full unknown matrix. There `jump_scale` is constant by default, because
+    it scales the hole too, and small jumps can then stand in for diffusion.
 
     Args:
         scale: The typical change over one step without a jump. Measured from the data by default.

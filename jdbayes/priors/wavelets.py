@@ -123,7 +123,7 @@ class WaveletFactor:
     log-normal with median `amplitude` and levelling off at `most`, scales both. The ceiling keeps a
     few extreme observations from being explained by a wild curve where nothing else is seen. The
     series has `coarser` fewer levels than the drift's. In several dimensions the log is a sum of
-    such curves, one in each coordinate.
+    such curves, one in each coordinate, or with `scalar_only` the factor is 1.
     """
 
     amplitude: float = 0.03
@@ -131,8 +131,11 @@ class WaveletFactor:
     smoothness: float = 1.5
     coarser: int = 2
     family: str = "sym6"
+    scalar_only: bool = False
 
     def log_factor(self, name: str, frame: Frame | VectorFrame) -> Curve:
+        if self.scalar_only and isinstance(frame, VectorFrame):
+            return lambda x: jnp.zeros(())
         basis, level = wavelet_basis(max(frame.levels - self.coarser, 1), self.family)
         d = np.size(frame.centre)
         decay = np.repeat(np.r_[6.0, 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))], d)
