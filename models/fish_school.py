@@ -29,7 +29,8 @@ data = data.set_axis(0.12 * data.index).iloc[:: options.every]
 length = np.hypot(data.mx, data.my)
 stretched = data.mul(np.arctanh(RIM * length) / length, axis=0).add_prefix("stretched ")
 
-fit = jd.fit(stretched)
+# No heading is special, so one kernel about the origin serves.
+fit = jd.fit(stretched, jd.models.jump_diffusion(sizes=jd.priors.StickBreakingMixture(rungs=1)))
 print(fit.summary())
 print("\nIn the stretched plane, by how well the school is aligned, averaged over its heading:")
 heading = np.linspace(0, 2 * np.pi, 12, endpoint=False)

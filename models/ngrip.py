@@ -26,7 +26,9 @@ data = pd.DataFrame({"d18O": core["d18O"], "log Ca": np.log(core["Ca"])})
 # Ages run backwards. Time is in thousands of years.
 data = data.groupby(-data.index // options.years * options.years / 1000).mean()
 
-fit = jd.fit(data)
+# One kernel for the warmings and one for all else. Some eighty jumps cannot place more, and spare
+# kernels settle on different few of them in different chains.
+fit = jd.fit(data, jd.models.jump_diffusion(sizes=jd.priors.StickBreakingMixture(rungs=1)))
 print(fit.summary())
 print("\nThe ten likeliest jumps, in thousands of years before 1950:")
 print(fit.jump_probability().to_series().nlargest(10).rename(index=abs).sort_index().to_string())

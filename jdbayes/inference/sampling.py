@@ -84,7 +84,7 @@ class _Attempt:
         self.draws = kept.followed_by(new) if kept else new
         stats = self.draws.named_stats()
         self.run = Run.of(self.plan, self.target, self.draws.z, self.draws.theta, stats)
-        struggling = stats["acceptance_rate"].mean(1).min() < 0.6
+        struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
         if (struggling or divergent) and self.warm_ups_left:
             self.warm_ups_left -= 1

@@ -28,7 +28,7 @@ def hollow_mixture(
     """
     d, hole = len(frame.centre), jnp.asarray(frame.hole)
     top = jnp.maximum(0.6 * frame.reach / FIRST_RUNG, 2.0)
-    ladder = FIRST_RUNG * top ** np.linspace(0, 1, rungs)
+    ladder = FIRST_RUNG * top ** np.linspace(0 if rungs > 1 else 0.5, 1, rungs)
     anchors = jnp.concatenate([frame.clusters, jnp.zeros((rungs, d))])
     cluster_sizes = jnp.linalg.norm(frame.clusters, axis=1)
     size = jnp.concatenate([cluster_sizes, ladder])[:, None] / math.sqrt(d)
