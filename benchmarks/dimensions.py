@@ -31,10 +31,13 @@ for seed in options.seeds:
         print(f"   {stats['peak_bytes_in_use'] / 2**30:.1f} GB on the device")
     print("  ", *fit.summary().attrs["notes"][-3:])
 
-    states = pairs(paths)[0][:: options.n // 300]
+    states = pairs(paths)[0]
     drift, truth = fit.drift(states).values, case.drift(states, np)
     low, high = np.quantile(drift, [0.05, 0.95], axis=(0, 1))
-    roots, true_roots = fit.sigma(states).values, case.noise(states, np)[:, None, None] * case.sigma
+    roots, true_roots = (
+        fit.sigma(states[::10]).values,
+        case.noise(states[::10], np)[:, None, None] * case.sigma,
+    )
     matrices = (roots @ roots.mT).mean((0, 1)), true_roots @ true_roots.mT
     sizes = np.linalg.norm(case.jumps(100_000, np.random.default_rng(0)), axis=1)
     large = 1.5 * fit.edge.max() if options.case == "oscillator" else np.quantile(sizes, 0.02)

@@ -50,7 +50,7 @@ def fit(
         chains: How many chains to run, on all cores or together on a GPU.
         draws: Draws per chain. Without it, sampling goes on until R-hat is at most 1.01 and the
             effective sample size at least 400, or until there are 20,000 draws in all.
-        seed: The same seed and data give the same draws.
+        seed: On a CPU, the same seed and data give the same draws.
         progress: Whether to show a progress bar.
     """
     model = jump_diffusion() if model is None else model
