@@ -55,12 +55,12 @@ class BoundModel:
             )
         target = jax.tree.map(jax.numpy.asarray, self.target)
         whitener = Whitener(target.space.whitening)
-        dynamics = whitener.prior(target.space.model, target.space.frame)
+        whitener.prior(target.space.model, target.space.frame)
         if isinstance(target.likelihood, SummedSkeleton):
             innovations = dist.Normal().expand(target.likelihood.noise.shape).to_event(2)
             noise = numpyro.sample("innovations", innovations)
             target = replace(target, likelihood=replace(target.likelihood, noise=noise))
-        numpyro.factor("data", target.log_likelihood(ravel_pytree(whitener.theta)[0], dynamics))
+        numpyro.factor("data", target.log_likelihood(ravel_pytree(whitener.theta)[0]))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -67,8 +67,8 @@ def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
 class Tilt(NamedTuple):
     """A linear model of the error in a log likelihood, which is added to cancel it.
 
-    It is linear in theta, but sees a scalar jump mixture through its Levy density, which the data pin
-    down while the kernels trade places. It levels off at `limit` either side of `centre`, far
+    It is linear in theta, but sees a scalar jump mixture through its Levy density, which the data
+    pin down while the kernels trade places. It levels off at `limit` either side of `centre`, far
     outside the posterior, so it cannot draw a chain away.
     """
 
@@ -95,16 +95,14 @@ class Target:
     likelihood: Any
     tilt: Tilt | None = None
 
-    def log_likelihood(self, theta: Array, dynamics: Dynamics) -> Array:
-        if self.tilt is None:
+    @jax.jit  # so that the functions built on it share one trace
+    def log_likelihood(self, theta: Array) -> Array:
+        dynamics, tilt = self.space.dynamics(theta), self.tilt
+        if tilt is None:
             return self.likelihood.log_likelihood(dynamics)
-        tilt, features = self.tilt, _jump_features(dynamics, self.space.frame)
+        features = _jump_features(dynamics, self.space.frame)
         linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
         return self.likelihood.log_likelihood(dynamics) + tilt.limit * jnp.tanh(linear / tilt.limit)
-
-    @jax.jit  # so that the functions built on it share one trace
-    def log_likelihood_at(self, theta: Array) -> Array:
-        return self.log_likelihood(theta, self.space.dynamics(theta))
 
     def given(self, bridge: Any) -> "Target":
         """The posterior given imputed paths, if there are any."""
@@ -113,7 +111,7 @@ class Target:
     def potential(self, z: Array) -> Array:
         """Minus the log posterior density."""
         theta, log_prior = self.space.unwhiten(z)
-        return -log_prior - self.log_likelihood_at(theta)
+        return -log_prior - self.log_likelihood(theta)
 
     @cached_property
     def _on_device(self) -> "Target":
@@ -152,4 +150,4 @@ def _prior_slope(space: Space, z: Array, slope: Array) -> tuple[Array, Array, Ar
 
 @compiled
 def _likelihood_slope(target: Target, theta: Array) -> tuple[Array, Array]:
-    return jax.value_and_grad(target.log_likelihood_at)(theta)
+    return jax.value_and_grad(target.log_likelihood)(theta)

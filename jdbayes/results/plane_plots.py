@@ -70,8 +70,9 @@ def _jump_contours(axes: Axes, run: Run, plane: list[int], probability: Floats) 
         for bound in (low, high):
             axes.contour(*grid, bound, levels[6:7], colors="k", linewidths=0.6, linestyles="--")
         axes.plot([], [], "k--", linewidth=0.6, label="90% band of one contour")
+    jumped = moves[probability > 0.9]
     axes.scatter(
-        *moves[probability > 0.9].T, s=3, c=JUMP, linewidths=0, label="moves that held a jump"
+        jumped[:, 0], jumped[:, 1], s=3, c=JUMP, linewidths=0, label="moves that held a jump"
     )
     angle = np.linspace(0, 2 * np.pi, 100)
     root = np.linalg.cholesky(frame.hole[plane] @ frame.hole[plane].T)

@@ -49,7 +49,7 @@ def _notes(run: Run) -> list[str]:
     if data.dimension > 1:
         notes.append(
             "Points: 'low' and 'high' are the mean states of a coordinate's outer tenths. Sigma is "
-            "the lower Cholesky factor at the median. Jumps up or down pass the hole's extent."
+            "the lower Cholesky factor at the median."
         )
     return [
         *notes,
