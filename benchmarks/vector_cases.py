@@ -109,7 +109,7 @@ LINEAR = VectorCase(
 VECTOR_CASES = {
     "linear": LINEAR,
     **{f"rotating{d}": rotating(d) for d in (2, 3, 5)},
-    # No default was changed after looking at this one. Each jump moves one coordinate.
+    # Each jump moves one coordinate, and the noise varies with the state.
     "oscillator": VectorCase(
         lambda x, xp: xp.stack(
             [x[..., 0] - x[..., 0] ** 3 / 2 - x[..., 1], xp.tanh(x[..., 0]) - 0.8 * x[..., 1]], -1

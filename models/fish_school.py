@@ -16,7 +16,7 @@ RIM = 0.98
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("path", help="the CSV file")
-parser.add_argument("--every", type=int, default=8, help="keep one row in this many")
+parser.add_argument("--every", type=int, default=16, help="keep one row in this many")
 parser.add_argument("--figure", default="fish_school.png", help="where to write the figure")
 options = parser.parse_args()
 
@@ -30,7 +30,8 @@ length = np.hypot(data.mx, data.my)
 stretched = data.mul(np.arctanh(RIM * length) / length, axis=0).add_prefix("stretched ")
 
 # No heading is special, so one kernel about the origin serves.
-fit = jd.fit(stretched, jd.models.jump_diffusion(sizes=jd.priors.StickBreakingMixture(rungs=1)))
+sizes = jd.priors.StickBreakingMixture(rungs=1)
+fit = jd.fit(stretched, jd.models.jump_diffusion(sizes=sizes, rate="constant"))
 print(fit.summary())
 print("\nIn the stretched plane, by how well the school is aligned, averaged over its heading:")
 heading = np.linspace(0, 2 * np.pi, 12, endpoint=False)
