@@ -12,6 +12,7 @@ from benchmarks.cases import CASES
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("series", choices=["henry_hub", *CASES])
 parser.add_argument("--n", type=int, default=5000)
+parser.add_argument("--draws", type=int, help="of each skeleton chain; by default, until converged")
 options = parser.parse_args()
 if options.series == "henry_hub":
     data, dt = [np.log(jd.datasets.henry_hub())], None
@@ -24,7 +25,8 @@ states = np.nanquantile(
 results = []
 for likelihood in ("grid", "skeleton"):
     began = time.perf_counter()
-    fit = jd.fit(data, dt=dt, likelihood=likelihood, progress=False)
+    draws = options.draws if likelihood == "skeleton" else None
+    fit = jd.fit(data, dt=dt, likelihood=likelihood, draws=draws, progress=False)
     print(f"{time.perf_counter() - began:.0f} s", *fit.summary().attrs["notes"][-3:], flush=True)
     sizes = fit.edge * np.array([1, 1.5, 2, 3])
     results.append(

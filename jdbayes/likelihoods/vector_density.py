@@ -13,7 +13,9 @@ from jdbayes.numerics import Floats, Integers
 
 REPLICATES = (32, 128, 512, 2048, 8192)
 CHEAP_REPLICATES = 8
-PROBES = 3
+PROBES = 5
+# Few probes can agree by chance, so this share of a correction is in doubt whatever they say.
+DOUBT = 0.3
 WORST = 4
 WEIGHTS_AT_ONCE = 2**24
 
@@ -62,13 +64,15 @@ def log_density(
     estimate = _refined(source, theta[probes], seen, substeps, tolerance)
     if len(probes) < len(theta):
         precise, cheap = np.stack(estimate[:2]), closed_form_terms(source, theta, x, y, dt)
-        spread = (precise - cheap[:, probes])[0].std(0, ddof=1)
-        if len(poor := np.flatnonzero(spread > 4 * tolerance)):
+        gap = (precise - cheap[:, probes])[0]
+        doubt = DOUBT * gap.mean(0)
+        if len(poor := np.flatnonzero(np.hypot(gap.std(0, ddof=1), doubt) > WORST * tolerance)):
+            doubt[poor] = 0
             some = seen.take(poor), substeps[poor]
             cheap[..., poor] = _estimate(source, theta, *some, CHEAP_REPLICATES, seed=0)[:2]
         correction = precise - cheap[:, probes]
         whole, quiet = cheap + correction.mean(1, keepdims=True)
-        error = np.hypot(estimate.error.mean(0), correction[0].std(0, ddof=1))
+        error = np.hypot(estimate.error.mean(0), np.hypot(correction[0].std(0, ddof=1), doubt))
         estimate = Estimate(whole, np.minimum(quiet, whole), np.broadcast_to(error, whole.shape))
     if not (error := estimate.error[0].mean()) < 2 * tolerance:
         warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=4)
