@@ -47,8 +47,9 @@ class Survey(NamedTuple):
 
     def substeps(self, allowed: float) -> Integers:
         """Enough that no sub-step's roughness is above `allowed`, or half that around a jump."""
-        # Any interval may hide jumps that cancel or relax, and those visit where jumps land.
-        hidden = 3.2 * self.landing_roughness * np.sqrt(np.minimum(self.expected_jumps, 0.2))
+        # Where jumps land somewhere stiff, any interval may hide one that relaxed.
+        stiffness = self.landing_roughness * (self.landing_roughness > 1)
+        hidden = 3.2 * stiffness * np.sqrt(np.minimum(self.expected_jumps, 0.2))
         needed = np.maximum(self.roughness * (1 + self.jump_probability), hidden) / allowed
         return np.clip(np.ceil(needed), 1, MOST_SUBSTEPS).astype(int)
 
