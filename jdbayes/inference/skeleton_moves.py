@@ -108,8 +108,7 @@ def _metropolis(
 
     begin = Swept(now, jnp.zeros(len(paths.scatter), bool), now.jumps.sum())
     turns = jnp.arange(count + 1) > 0, jax.random.split(key, (count + 1, 2))
-    swept = jax.lax.scan(move, (begin, jnp.zeros(len(paths.scatter))), turns)[0][0]
-    return swept._replace(flagged=jnp.maximum(swept.flagged, swept.skeletons.jumps.sum()))
+    return jax.lax.scan(move, (begin, jnp.zeros(len(paths.scatter))), turns)[0][0]
 
 
 def _hamiltonian(paths: Paths, dynamics: Dynamics, now: Skeletons, key: Array) -> Swept:
