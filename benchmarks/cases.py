@@ -87,7 +87,7 @@ def merton_logpdf(change, dt, drift, sigma, rate, mean, sd):
         sum(
             stats.poisson.pmf(k, rate * dt)
             * stats.norm.pdf(change, drift * dt + k * mean, np.sqrt(sigma**2 * dt + k * sd**2))
-            for k in range(int(12 + 6 * np.max(rate) * dt))
+            for k in range(int(12 + 6 * np.max(rate * dt)))
         )
     )
 

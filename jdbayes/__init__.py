@@ -1,9 +1,12 @@
 """Bayesian nonparametric jump diffusions on JAX and NumPyro."""
 
+from importlib import import_module
 from importlib.metadata import version
+from types import ModuleType
 
 from jdbayes import datasets, models, priors
-from jdbayes.api import ConvergenceWarning, fit, from_numpyro
+from jdbayes.api import fit, from_numpyro, load
+from jdbayes.inference.diagnostics import ConvergenceWarning
 from jdbayes.process import Process
 from jdbayes.results.fit import Fit
 
@@ -15,6 +18,14 @@ __all__ = [
     "datasets",
     "fit",
     "from_numpyro",
+    "load",
     "models",
+    "plots",
     "priors",
 ]
+
+
+def __getattr__(name: str) -> ModuleType:
+    if name == "plots":  # Matplotlib is slow to import
+        return import_module("jdbayes.plots")
+    raise AttributeError(f"module 'jdbayes' has no attribute {name!r}")

@@ -1,28 +1,23 @@
-"""The two ways to a fit."""
+"""The ways to a fit."""
 
-import warnings
-from typing import Any
+import os
+from typing import Any, Literal
 
 import jax
+import xarray as xr
 from numpyro.infer import MCMC
 
+from jdbayes.arguments import check_count
+from jdbayes.inference.approximate import Approximation, approximate
 from jdbayes.inference.from_mcmc import read_mcmc
-from jdbayes.inference.sampling import Run, sample
+from jdbayes.inference.sampling import FEWEST_DRAWS, finished, sample
+from jdbayes.limits import MOST_CHAINS
 from jdbayes.models import BoundModel, Model, jump_diffusion
 from jdbayes.models.base import check_likelihood
-from jdbayes.observations import check_count, read_for_fitting
+from jdbayes.observations import read_for_fitting
 from jdbayes.posterior.plan import Likelihood
+from jdbayes.results import storage
 from jdbayes.results.fit import Fit
-
-
-class ConvergenceWarning(UserWarning):
-    """A fit did not pass its diagnostics."""
-
-
-def _finished(run: Run) -> Fit:
-    if not run.diagnostics.converged:
-        warnings.warn(f"The fit has {run.diagnostics}.", ConvergenceWarning, stacklevel=3)
-    return Fit(run)
 
 
 def fit(
@@ -31,22 +26,34 @@ def fit(
     *,
     dt: float | None = None,
     times: Any = None,
+    time_unit: str | None = None,
+    transform: Any = None,
+    tick: Any = None,
     likelihood: Likelihood = "auto",
+    method: Literal["nuts"] | Approximation = "nuts",
     chains: int = 4,
     draws: int | None = None,
     seed: int = 0,
     progress: bool = True,
 ) -> Fit:
-    """Sample the posterior of a model given a series on an even clock.
+    """Sample the posterior of a model given a series.
+
+    Ctrl-C stops the sampling, and returns the draws made so far if warm-up was over.
 
     Args:
-        data: An array (n,) or (n, d), a pandas Series or DataFrame, or a list of them that are
-            paths of one process.
+        data: An array (n,) or (n, d); a pandas, xarray or polars series or table; or a list of
+            them that are paths of one process. Missing values lengthen the step.
         model: By default, `jd.models.jump_diffusion()`.
         dt: The time between rows. Without it or `times`, it is read from the index, or is 1.
         times: The time of each row, or a list of such arrays for a list of paths.
+        time_unit: What rates are per, if times are dates: "second", "minute", "hour", "day",
+            "week", "month" or "year". For numeric times it is only a label.
+        transform: "log", "logit" or "asinh", once or by column. The process is then that of the
+            transformed series, and densities, scores and forecasts are in the data's units.
+        tick: What the data were rounded to, or 0 if they are exact. Detected by default.
         likelihood: "grid" sums out a scalar path between observations, "skeleton" imputes any
             path, and "auto" takes the cheapest that passes the check of its resolution.
+        method: "laplace" and "svi" give a rough fit sooner, and say if it cannot be relied on.
         chains: How many chains to run, on all cores or together on a GPU.
         draws: Draws per chain. Without it, sampling goes on until R-hat is at most 1.01 and the
             effective sample size at least 400, or until there are 20,000 draws in all.
@@ -59,15 +66,32 @@ def fit(
             f"model must be built by calling a function in jd.models, but it is {model!r}. "
             "To give the time step, pass dt= by name."
         )
-    chains, seed = check_count("chains", chains), check_count("seed", seed, 0)
-    draws = None if draws is None else check_count("draws", draws, 8)
-    transitions = read_for_fitting(data, dt, times)
+    if method not in ("nuts", "laplace", "svi"):
+        raise ValueError(f"method must be 'nuts', 'laplace' or 'svi', not {method!r}.")
+    if method != "nuts" and likelihood == "skeleton":
+        raise ValueError("A rough fit imputes no skeleton. Leave out likelihood= or method=.")
+    chains, seed = check_count("chains", chains, 1, MOST_CHAINS), check_count("seed", seed, 0)
+    draws = None if draws is None else check_count("draws", draws, FEWEST_DRAWS)
+    transitions = read_for_fitting(data, dt, times, time_unit, transform, tick)
     check_likelihood(likelihood, transitions)
     with jax.enable_x64(True):
-        return _finished(sample(model, transitions, likelihood, chains, draws, seed, progress))
+        if method == "nuts":
+            return Fit(
+                finished(sample(model, transitions, likelihood, chains, draws, seed, progress))
+            )
+        return Fit(finished(approximate(model, transitions, method, chains, draws, seed)))
 
 
 def from_numpyro(bound: BoundModel, mcmc: MCMC) -> Fit:
     """The fit given by a finished NumPyro run of `bound = model.bind(data)`."""
     with jax.enable_x64(True):
-        return _finished(read_mcmc(bound, mcmc))
+        return Fit(finished(read_mcmc(bound, mcmc)))
+
+
+def load(path: str | os.PathLike, model: Model | None = None) -> Fit:
+    """A fit that `fit.save` wrote. If its model held your own functions, pass that model again."""
+    run, groups = storage.load(path, model)
+    loaded = Fit(run)
+    for name, group in groups.items():
+        loaded.idata[name] = xr.DataTree(group)
+    return loaded

@@ -60,6 +60,26 @@ class Dynamics:
     def has_jumps(self) -> bool:
         return self.sizes is not None
 
+    def over(self, span: Array | float) -> "Dynamics":
+        """The coefficients as they appear between observations this far apart."""
+        return self
+
+    def log_lattice_mass(self, state: Array, span: Array | float) -> Array | float:
+        """The log of what a step's density adds up to over the values that can be observed."""
+        return 0.0
+
+    def exact_density(self) -> Callable[..., tuple[Array, Array]] | None:
+        """If it is known: from scalar starts, ends and steps, log p and its part without a jump."""
+        return None
+
+    def is_exact(self, state: Array, span: Array | float) -> Array | bool:
+        """Whether `exact_density` holds for so long a step."""
+        return False
+
+    def confined(self, state: Array) -> Array:
+        """Where a simulated step that ends at `state` is put."""
+        return state
+
     def check_shapes(self, d: int) -> None:
         """Raise unless every coefficient suits a state with d coordinates."""
         axes = {"drift": (0, 1), "sigma": (0, 1, 2), "rate": (0,), "sizes": (1,)}
@@ -101,3 +121,80 @@ class Dynamics:
                 f"{type(sizes.law).__name__}. Approximate the law by a MixtureSameFamily of them."
             )
         return sizes
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Solved(Dynamics):
+    """A scalar process of which more is known than its coefficients.
+
+    `density` is one of `likelihoods.exact`, and holds up to `most_jumps` expected in a step.
+    """
+
+    density: Callable[..., tuple[Array, Array]] | None = None
+    most_jumps: float = np.inf
+    positive: bool = False
+
+    def exact_density(self) -> Callable[..., tuple[Array, Array]] | None:
+        density = self.density
+        return density and (lambda x, y, h, wider=1.0: density(x, y, h, wider))
+
+    def is_exact(self, state: Array, span: Array | float) -> Array | bool:
+        return self.density is not None and self.rate_at(state) * span <= self.most_jumps
+
+    def confined(self, state: Array) -> Array:
+        return jnp.abs(state) if self.positive else state
+
+
+@dataclass(frozen=True, eq=False, kw_only=True)
+class Rounded(Dynamics):
+    """A process as it appears once rounded: each step gains a `variance` and leans to one side.
+
+    Spread over the step as more diffusion and drift, that suits every likelihood.
+    """
+
+    process: Dynamics
+    variance: Callable[[Array], Array]
+    lean: Callable[[Array], Array]
+
+    @classmethod
+    def of(
+        cls, process: Dynamics, variance: Callable, lean: Callable, span: Array | float
+    ) -> "Rounded":
+        def drift(x: Array) -> Array:
+            return process.drift_at(jnp.atleast_1d(x)).reshape(jnp.shape(x)) + lean(x) / span
+
+        def widened(root: Array, x: Array | None) -> Array:
+            if root.size == 1:
+                return jnp.sqrt(root[0, 0] ** 2 + variance(x) / span)
+            return jnp.linalg.cholesky(root @ root.T + jnp.diag(variance(x)) / span)
+
+        def sigma(x: Array) -> Array:
+            return widened(process.sigma_at(jnp.atleast_1d(x)), x)
+
+        own = process.sigma
+        noise = Scaled(widened(own.base, None), own.factor) if isinstance(own, Scaled) else sigma
+        jumps = process.rate, process.sizes
+        return cls(drift, noise, *jumps, process=process, variance=variance, lean=lean)
+
+    def over(self, span: Array | float) -> "Rounded":
+        return self.of(self.process, self.variance, self.lean, span)
+
+    def exact_density(self) -> Callable[..., tuple[Array, Array]] | None:
+        if (density := self.process.exact_density()) is None:
+            return None
+
+        def widened(x: Array, y: Array, h: Array) -> tuple[Array, Array]:
+            own = h * jax.vmap(self.process.sigma_at)(x[:, None])[:, 0, 0] ** 2
+            return density(x, y - self.lean(x), h, jnp.sqrt(1 + self.variance(x) / own))
+
+        return widened
+
+    def is_exact(self, state: Array, span: Array | float) -> Array | bool:
+        return self.process.is_exact(state, span)
+
+    def log_lattice_mass(self, state: Array, span: Array | float) -> Array | float:
+        """It exceeds zero only where sigma is well under a tick, and then keeps sigma up."""
+        if len(state) > 1:
+            return 0.0
+        ratio = self.process.sigma_at(state)[0, 0] ** 2 * span / self.variance(state[0])
+        return jnp.log1p(2 * jnp.exp(-(np.pi**2) / 3 * (1 + ratio)))

@@ -69,8 +69,11 @@ class NormalMixture(NamedTuple):
 
     def sample(self, key: Array) -> Array:
         pick_key, noise_key = jax.random.split(key)
-        pick = jax.random.categorical(pick_key, jnp.log(self.weight + TINY))
+        total = jnp.cumsum(self.weight)
+        pick = (total[:-1] < total[-1] * jax.random.uniform(pick_key)).sum()
         noise = jax.random.normal(noise_key, self.mean.shape[1:])
+        if len(noise) == 1:
+            return self.mean[pick] + jnp.sqrt(self.covariance[pick, 0]) * noise
         return self.mean[pick] + jnp.linalg.cholesky(self.covariance)[pick] @ noise
 
     def quadrature(self) -> tuple[Array, Array]:
@@ -207,20 +210,43 @@ class OtherLaw(NamedTuple):
     def sample(self, key: Array) -> Array:
         return jnp.atleast_1d(self.law.sample(key))
 
-    def share_above(self, size: Array, metric: None = None) -> Array:
-        def below(point: Array) -> Array:
-            inside = self.law.support(point)
-            feasible = self.law.support.feasible_like(point)
-            return jnp.where(
-                inside, self.law.cdf(jnp.where(inside, point, feasible)), point > feasible
-            )
+    def below(self, point: Array) -> Array:
+        inside, feasible = self.law.support(point), self.law.support.feasible_like(point)
+        return jnp.where(inside, self.law.cdf(jnp.where(inside, point, feasible)), point > feasible)
 
-        return 1 - below(size) + below(-size)
+    def share_above(self, size: Array, metric: None = None) -> Array:
+        return 1 - self.below(size) + self.below(-size)
 
     def mean_square(self) -> Array:
         """A rough figure that is finite for heavy tails too."""
         draws = self.law.sample(jax.random.key(0), (256,)).reshape(256, -1)
         return jnp.quantile(draws**2, 0.8, axis=0)
+
+
+class DoubleExponential(dist.Distribution):
+    """Upward with probability `p_up` and rate `eta_up`, or else downward with rate `eta_down`."""
+
+    support = dist.constraints.real
+
+    def __init__(self, p_up: Array, eta_up: Array, eta_down: Array) -> None:
+        self.p_up, self.eta_up, self.eta_down = p_up, eta_up, eta_down
+        super().__init__()
+
+    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
+        side, size = jax.random.uniform(key, (2, *sample_shape))
+        return -jnp.log1p(-size) / jnp.where(side < self.p_up, self.eta_up, -self.eta_down)
+
+    def _side(self, value: Array) -> tuple[Array, Array]:
+        """The chance of being further out than the value, on its side, and that side's rate."""
+        eta = jnp.where(value > 0, self.eta_up, self.eta_down)
+        return jnp.where(value > 0, self.p_up, 1 - self.p_up) * jnp.exp(-eta * jnp.abs(value)), eta
+
+    def log_prob(self, value: Array) -> Array:
+        return jnp.log(jnp.multiply(*self._side(value)) + TINY)
+
+    def cdf(self, value: Array) -> Array:
+        beyond = self._side(value)[0]
+        return jnp.where(value > 0, 1 - beyond, beyond)
 
 
 def size_law(law: Any) -> Any:

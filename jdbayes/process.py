@@ -9,10 +9,12 @@ import numpy as np
 from jax import Array
 from numpy.typing import ArrayLike
 
+from jdbayes.arguments import check_count, check_dt, check_pairs
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods import scalar_density, vector_density
+from jdbayes.limits import MOST_DIMENSIONS
 from jdbayes.numerics import Floats, compiled
-from jdbayes.observations import MOST_DIMENSIONS, check_count, check_dt, check_pairs
+from jdbayes.simulation import walk
 
 TOLERANCE = 2e-4
 VECTOR_TOLERANCE = 5e-3
@@ -32,36 +34,14 @@ class Known:
 def _simulate(
     process: Dynamics, start: Array, dt: float, key: Array, n: int, substeps: int
 ) -> Array:
-    h = dt / substeps
+    def interval(x: Array, key: Array) -> tuple[Array, Array]:
+        end = walk(process, x, dt, 2 * substeps, key)[0]
+        return end, end
 
-    def jump(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-        x, hazard, key = state
-        key, size_key, wait_key = jax.random.split(key, 3)
-        landed = x + process.sizes_at(x).sample(size_key)
-        # The rest of this sub-step runs at the rate of the new state.
-        left = hazard * process.rate_at(landed) / process.rate_at(x)
-        return landed, left + jax.random.exponential(wait_key), key
-
-    def substep(state: tuple[Array, Array, Array], noise: Array) -> tuple[tuple, None]:
-        x, hazard, key = state
-        for half in range(2):
-            drift, kick = process.drift_at(x), process.sigma_at(x) @ noise[half] * jnp.sqrt(h / 2)
-            x += h / 4 * (drift + process.drift_at(x + h / 2 * drift + kick)) + kick
-            if half == 0 and process.has_jumps:
-                due = x, hazard - h * process.rate_at(x), key
-                x, hazard, key = jax.lax.while_loop(lambda state: state[1] < 0, jump, due)
-        return (x, hazard, key), None
-
-    def interval(state: tuple[Array, Array, Array], key: Array) -> tuple[tuple, Array]:
-        state = jax.lax.scan(substep, state, jax.random.normal(key, (substeps, 2, len(start))))[0]
-        return state, state[0]
-
-    noise_key, wait_key, jump_key = jax.random.split(key, 3)
-    state = start, jax.random.exponential(wait_key), jump_key
-    return jnp.vstack([start, jax.lax.scan(interval, state, jax.random.split(noise_key, n))[1]])
+    return jnp.vstack([start, jax.lax.scan(interval, start, jax.random.split(key, n))[1]])
 
 
-_compiled_simulate = compiled(_simulate, "process", "n", "substeps")
+_compiled_simulate = compiled(_simulate, "process", "n")
 
 
 @dataclass(frozen=True, eq=False)
@@ -110,7 +90,8 @@ class Process(Dynamics):
     ) -> Floats:
         """A path of n + 1 points from `start`, which a number gives for every coordinate.
 
-        Each of an interval's `substeps` is two Heun steps, with its jumps, however many, between.
+        An interval has two Heun steps for each of its `substeps`, and more at jumps and wherever
+        the process is stiff.
         """
         first = (
             np.asarray(start, float).ravel()
@@ -125,8 +106,8 @@ class Process(Dynamics):
         if not np.isfinite(path).all():
             raise FloatingPointError(
                 f"The path is not finite from point {np.argmin(np.isfinite(path).all(1))} on. "
-                "Check that the coefficients are defined from start= on, or raise substeps= if "
-                "the drift is steep."
+                "Check that the coefficients are defined from start= on, and that the process "
+                "does not explode."
             )
         return path if np.ndim(start) or len(first) > 1 else path[:, 0]
 
@@ -138,12 +119,14 @@ class Process(Dynamics):
         Carlo estimate with a standard error of about 0.005.
         """
         (starts, ends), d, dt = check_pairs(x, y), self._coordinates(), check_dt(dt)
-        known = Known(self), np.zeros((1, 0))
+        known, steps = (Known(self), np.zeros((1, 0))), np.full(starts.size // d, dt)
         if d == 1:
-            values = scalar_density.log_density(*known, starts.ravel(), ends.ravel(), dt, TOLERANCE)
+            values = scalar_density.log_density(
+                *known, starts.ravel(), ends.ravel(), steps, TOLERANCE
+            )
             return values.reshape(starts.shape)[()]
         if starts.shape[-1:] != (d,):
             raise ValueError(f"The last axis of x and y must hold the process's {d} coordinates.")
         pairs = starts.reshape(-1, d), ends.reshape(-1, d)
-        values = vector_density.log_density(*known, *pairs, dt, VECTOR_TOLERANCE).whole
+        values = vector_density.log_density(*known, *pairs, steps, VECTOR_TOLERANCE).whole
         return values.reshape(starts.shape[:-1])[()]

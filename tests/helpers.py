@@ -1,9 +1,24 @@
-"""Comparing a sampled posterior with an exact one."""
+"""Exact answers, and comparing a sampled posterior with them."""
 
 import arviz as az
 import jax
 import numpy as np
 from numpyro.infer import MCMC, NUTS
+
+DRAWS = ("chain", "draw")
+
+
+def exact_ou(times, pull, sigma, seed):
+    """A stationary Ornstein-Uhlenbeck path about zero."""
+    rng, decay = np.random.default_rng(seed), np.exp(-pull * np.diff(times, prepend=-np.inf))
+    shocks, path = rng.normal(0, sigma * np.sqrt((1 - decay**2) / (2 * pull))), [0.0]
+    for factor, shock in zip(decay, shocks, strict=True):
+        path.append(factor * path[-1] + shock)
+    return np.array(path[1:])
+
+
+def assert_holds(draws, truth):
+    assert (np.abs(draws.mean(DRAWS) - truth) <= 3.5 * draws.std(DRAWS)).all()
 
 
 def moments(mass, **grids):

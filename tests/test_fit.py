@@ -14,14 +14,10 @@ from scipy import special
 import jdbayes as jd
 from benchmarks.cases import CASES, pairs
 from jdbayes.inference.diagnostics import Diagnostics, check_alive, rhat_and_ess
+from tests.helpers import DRAWS, assert_holds
 
-DRAWS = ("chain", "draw")
 STATES = np.linspace(-1.6, 1.6, 9)
 short_runs = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
-
-
-def assert_holds(draws, truth):
-    assert (np.abs(draws.mean(DRAWS) - truth) < 3.5 * draws.std(DRAWS)).all()
 
 
 def test_defaults_converge_on_the_truth(well_fit, well):

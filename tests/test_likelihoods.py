@@ -13,8 +13,9 @@ from jdbayes.dynamics import Scaled
 from jdbayes.laws import HollowMixture, NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
-from jdbayes.likelihoods.grid import Matrix, Table
-from jdbayes.likelihoods.stencil import Stencil
+from jdbayes.likelihoods.matrix import Matrix
+from jdbayes.likelihoods.stencil import Stencil, time_shares
+from jdbayes.likelihoods.table import Table
 from jdbayes.matrices import determinant
 
 pytestmark = pytest.mark.usefixtures("float64")
@@ -29,7 +30,9 @@ def test_stencil_is_exact_for_quintics_and_its_weights_sum_it():
     rows, columns, coefficients = 11 * rng.random(200), 8 * rng.random(200), rng.normal(size=(6, 6))
     table = np.polynomial.polynomial.polygrid2d(np.arange(12) / 9, np.arange(9) / 9, coefficients)
     exact = np.polynomial.polynomial.polyval2d(rows / 9, columns / 9, coefficients)
-    stencil = Stencil(rows, columns, table.shape)
+    times, steps = np.array([1, 1.5, 2, 3, 4, 6]), np.append(1 + 5 * rng.random(197), [1, 3, 6])
+    stencil = Stencil(rows, columns, table.shape, time_shares(steps, times))
+    table, exact = np.log(2 * times)[:, None, None] ** 3 * table, np.log(2 * steps) ** 3 * exact
     assert_allclose(stencil.interpolate(table[None])[0], exact, atol=1e-9)
     assert_allclose((stencil.summed_weights() * table).sum(), exact.sum())
 
@@ -53,7 +56,7 @@ def test_the_table_sums_the_exact_density_of_a_fine_series():
     case = CASES["spikes"]
     x, y = pairs(case.simulate(5000, seed=1, length=50, substeps=16))
     axis = Axis(x.min(), x.max(), np.ones_like)
-    table = Table.build(x, y, case.dt, axis, lambda x: np.full_like(x, 0.05), 1.0)
+    table = Table.build(x, y, np.full(len(x), case.dt), axis, lambda x: np.full_like(x, 0.5), 1.0)
     assert len(table.x) <= 1024
     total = jax.jit(lambda: table.log_likelihood(case.process()))()
     assert total == pytest.approx(case.logpdf(x, y, 801).sum(), abs=1e-4 * len(x))
@@ -62,9 +65,46 @@ def test_the_table_sums_the_exact_density_of_a_fine_series():
 def test_the_matrix_sums_the_exact_density_on_uneven_nodes():
     case = CASES["state_dependent"]
     x, y = pairs(case.simulate(5000, seed=1, length=50))
-    matrix = Matrix.build(x, y, case.dt, Axis(-4, 8, lambda x: case.at("sigma", x)), 256, 5)[0]
+    axis = Axis(-4, 8, lambda x: case.at("sigma", x))
+    matrix = Matrix.build(x, y, np.full(len(x), case.dt), axis, 256, case.dt, 5)[0]
     total = jax.jit(lambda: matrix.log_likelihood(case.process()))()
     assert total == pytest.approx(case.logpdf(x, y).sum(), abs=1e-4 * len(x))
+
+
+def merton_steps(steps, rate):
+    """Starts, ends and exact log densities."""
+    rng = np.random.default_rng(0)
+    x, count = rng.uniform(-1, 1, len(steps)), rng.poisson(rate * steps)
+    change = rng.normal(0.1 * steps + 0.4 * count, np.sqrt(0.09 * steps + 0.25 * count))
+    return x, x + change, merton_logpdf(change, steps, 0.1, 0.3, rate, 0.4, 0.5)
+
+
+def test_the_matrix_sums_the_exact_density_over_uneven_steps():
+    steps = np.random.default_rng(1).uniform(0.25, 5, 3000)
+    x, y, exact = merton_steps(steps, 0.3)
+    matrix = Matrix.build(x, y, steps, Axis(-8, 11, np.ones_like), 384, 1.0, 5, halvings=2)[0]
+    total = jax.jit(
+        lambda: matrix.log_likelihood(jd.Process(0.1, 0.3, 0.3, dist.Normal(0.4, 0.5)))
+    )()
+    assert total == pytest.approx(exact.sum(), abs=1e-4 * len(x))
+
+
+@pytest.mark.parametrize("kind", ["exponential", "geometric"])
+def test_the_table_sums_the_exact_density_over_uneven_steps(kind):
+    steps = 0.1 * getattr(np.random.default_rng(1), kind)(0.7, 50_000)
+    x, y, exact = merton_steps(steps, 0.3)
+    table = Table.build(x, y, steps, Axis(-1, 1, np.ones_like), lambda x: 0.3 + 0 * x, 1.0)
+    assert len(table.x) < len(x) / 3
+    total = jax.jit(
+        lambda: table.log_likelihood(jd.Process(0.1, 0.3, 0.3, dist.Normal(0.4, 0.5)))
+    )()
+    assert total == pytest.approx(exact.sum(), abs=1e-4 * len(x))
+
+
+def test_an_axis_follows_steps_that_vary_a_millionfold():
+    axis = Axis(1e-3, 1e3, lambda x: x / 10)
+    assert axis.length == pytest.approx(10 * np.log(1e6))
+    assert_allclose(axis.nodes(7)[0], np.geomspace(1e-3, 1e3, 7), rtol=1e-5)
 
 
 def test_small_determinants_and_their_gradients_match_numpy():

@@ -8,9 +8,9 @@ from numpy.testing import assert_allclose, assert_array_equal
 
 import jdbayes as jd
 from benchmarks.vector_cases import LINEAR, linear_logpdf
-from jdbayes.results.fit import VECTOR_TOLERANCE
+from jdbayes.results.densities import VECTOR_TOLERANCE
+from tests.helpers import DRAWS, assert_holds
 
-DRAWS = ("chain", "draw")
 NAMES, UNITS = ["<b>rate</b> in $ and $", "price"], np.array([0.01, 50.0])
 STATES = np.array([[0.5, 0.0], [1.5, 0.5], [0.0, 1.0], [0.5, -0.5]])
 
@@ -27,10 +27,6 @@ def path():
 @pytest.fixture(scope="module")
 def fit(path):
     return jd.fit(table(path), progress=False)
-
-
-def assert_holds(draws, truth):
-    assert (np.abs(draws.mean(DRAWS) - truth) <= 3.5 * draws.std(DRAWS)).all()
 
 
 def test_defaults_converge_on_the_truth(fit):

@@ -1,7 +1,7 @@
 """Several chains, on all cores or on a GPU, which warm up together and share what they learn."""
 
-import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from typing import Any
 
 import jax
 import numpy as np
@@ -10,7 +10,7 @@ from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, on_accelerator, on_all_cores
+from jdbayes.numerics import Floats, in_turns, on_accelerator, on_all_cores
 from jdbayes.posterior.mode import Laplace, curvature_root
 from jdbayes.posterior.target import Target
 
@@ -62,6 +62,19 @@ def compile_for(target: Target, chains: int) -> None:
         job()
 
 
+class Interrupted(KeyboardInterrupt):
+    """Ctrl-C, with the draws that every chain had made."""
+
+    def __init__(self, draws: Draws) -> None:
+        self.draws = draws
+
+
+def _stacked(made: list[list[Draws]]) -> Draws:
+    fewest = min(map(len, made))
+    by_group = (jax.tree.map(lambda *rows: np.stack(rows, 1), *own[:fewest]) for own in made)
+    return jax.tree.map(lambda *groups: np.concatenate(groups), *by_group)
+
+
 class Chains:
     """Chains on `target`, dispersed about a Laplace approximation in the same coordinates."""
 
@@ -83,7 +96,6 @@ class Chains:
             kind(target, rngs[i : i + size], starts[i : i + size]) for i in range(0, count, size)
         ]
         self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
-        self.glides = 0
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -92,27 +104,26 @@ class Chains:
             at_mode.settle()
             self.root = curvature_root(at_mode.evaluate, laplace.mode, np.eye(len(self.root)))
 
+    def _iterations(self, group: Group, roots: Any, count: int, adapt: bool) -> Iterator[Draws]:
+        step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
+        for i in range(count):
+            draw = group.advance(roots, step_size)
+            if adapt:
+                excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
+                step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
+            self.tick(len(group.z))
+            yield draw
+
     def run(self, count: int, adapt: bool = False) -> Draws:
-        roots, interrupted = (
-            jax.device_put((self.root, np.linalg.inv(self.root))),
-            threading.Event(),
-        )
-
-        def advance(group: Group) -> Draws:
-            first, draws = self.step_size if adapt else safest_step(self.step_size), []
-            step_size = np.full(len(group.z), first)
-            for i in range(count):
-                draws.append(group.advance(roots, step_size, self.glides))
-                if adapt:
-                    excess = Stats(*draws[-1].stats.T).acceptance_rate - self.acceptance
-                    step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
-                self.tick(len(group.z))
-                if interrupted.is_set():
-                    break
-            return Draws(*(np.stack(field, axis=1) for field in zip(*draws, strict=True)))
-
-        by_group = on_all_cores(advance, self.groups, on_interrupt=interrupted.set)
-        draws = Draws(*map(np.concatenate, zip(*by_group, strict=True)))
+        roots = jax.device_put((self.root, np.linalg.inv(self.root)))
+        made: list[list[Draws]] = [[] for _ in self.groups]
+        try:
+            in_turns([self._iterations(g, roots, count, adapt) for g in self.groups], made)
+        except KeyboardInterrupt:
+            if adapt or not all(made):
+                raise
+            raise Interrupted(_stacked(made)) from None
+        draws = _stacked(made)
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
@@ -141,6 +152,10 @@ class Chains:
         for group in self.groups:
             group.target = jax.device_put(target)
             group.settle()
+
+    def glide(self, count: int) -> None:
+        for group in self.groups:
+            group.glides = count
 
     def stuck_intervals(self) -> int:
         imputations = [

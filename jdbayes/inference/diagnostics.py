@@ -12,6 +12,11 @@ from jdbayes.posterior.plan import NEGLIGIBLE, Shift
 MAX_RHAT = 1.01
 MIN_ESS = 400
 MAX_DIVERGENT_SHARE = 0.01
+MAX_PARETO_K = 0.7
+
+
+class ConvergenceWarning(UserWarning):
+    """A fit did not pass its diagnostics."""
 
 
 def _rank_normalised(draws: Floats) -> Floats:
@@ -49,6 +54,9 @@ class Diagnostics:
         divergences: How many of the `draws`, over all chains, ended in a divergence.
         stuck_intervals: How many imputed intervals hardly moved.
         shift: How far a much finer likelihood would move a posterior mean, in posterior sds.
+        interrupted: Whether Ctrl-C stopped the sampling.
+        approximation: The method of a rough fit, which is judged by `pareto_k` alone.
+        pareto_k: How heavy the tail of its importance weights is. At most 0.7 is wanted.
     """
 
     max_rhat: float
@@ -57,6 +65,9 @@ class Diagnostics:
     draws: int
     stuck_intervals: int = 0
     shift: Shift = Shift(0.0, 0.0)
+    interrupted: bool = False
+    approximation: str | None = None
+    pareto_k: float | None = None
 
     @classmethod
     def of(cls, quantities: Floats, diverging: np.ndarray) -> "Diagnostics":
@@ -69,7 +80,10 @@ class Diagnostics:
 
     @property
     def problems(self) -> list[str]:
+        if self.pareto_k is not None:
+            return [] if self.pareto_k <= MAX_PARETO_K else [f"Pareto k is above {MAX_PARETO_K}"]
         checks = {
+            "it was interrupted": self.interrupted,
             f"R-hat is above {MAX_RHAT}": not self.max_rhat <= MAX_RHAT,
             f"ESS is below {MIN_ESS}": not self.min_ess >= MIN_ESS,
             f"over {MAX_DIVERGENT_SHARE:.0%} of draws diverged": self.divergences
@@ -84,6 +98,9 @@ class Diagnostics:
         return not self.problems
 
     def __str__(self) -> str:
+        if self.approximation:
+            verdict = "reliable" if self.converged else "NOT reliable, so take it as a sketch"
+            return f"approximate ({self.approximation}) and {verdict}: Pareto k {self.pareto_k:.2f}"
         verdict = "converged" if self.converged else f"NOT converged ({'; '.join(self.problems)})"
         return (
             f"{verdict}: largest R-hat {self.max_rhat:.3f}, smallest ESS {self.min_ess:.0f}, "

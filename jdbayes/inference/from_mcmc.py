@@ -1,11 +1,14 @@
 """A user's own NumPyro run of a bound model, read as a `Run`."""
 
+from dataclasses import replace
+
 import numpy as np
 from numpyro.infer import MCMC
 
 from jdbayes.inference.sampling import Run
 from jdbayes.models.base import BoundModel
 from jdbayes.posterior.coordinates import SUFFIX
+from jdbayes.posterior.plan import Likelihood
 from jdbayes.posterior.report import columns
 
 # NumPyro's extra fields, under ArviZ's names.
@@ -31,4 +34,6 @@ def read_mcmc(bound: BoundModel, mcmc: MCMC) -> Run:
     stats = {"diverging": np.zeros(z.shape[:2], bool)}
     stats |= {_STATS[name]: np.asarray(fields[name]) for name in _STATS.keys() & fields.keys()}
     run = Run.of(bound.plan, bound.target, z, bound.target.theta(z), stats)
-    return run.with_checks(shift=bound.plan.shift(bound.target, z, columns(run.report)))
+    shift = bound.plan.shift(bound.target, z, columns(run.report))
+    asked: Likelihood = "auto" if bound.target.tilt else "skeleton"
+    return replace(run, transitions=bound.transitions, asked=asked).with_checks(shift=shift)

@@ -39,6 +39,8 @@ class Draws(NamedTuple):
 class Group:
     """Chains on a likelihood that has nothing imputed."""
 
+    glides = 0
+
     def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
         self.target, self.rngs, self.z = jax.device_put(target), rngs, z
         self.bridges: Bridge | None = None
@@ -54,7 +56,7 @@ class Group:
         values = map(self.target.evaluate, self.z)
         self.potential, self.gradient = map(np.array, zip(*values, strict=True))
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: Floats, glides: int) -> Draws:
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
         state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
         moved = nuts_step(self.target, roots, self.bridges, *state)
         self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
@@ -96,10 +98,10 @@ class ImputingGroup(Group):
         for _ in range(SKELETON_BURN_IN):
             self._sweep()
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: Floats, glides: int) -> Draws:
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
         momentum = np.array([rng.standard_normal(self.z.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
-        for _ in range(glides):
+        for _ in range(self.glides):
             self._sweep()
             end = self._leapfrog(roots[0], self.z, momentum, step_size, count)
             accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
@@ -107,4 +109,4 @@ class ImputingGroup(Group):
             momentum = np.where(accepted, end.momentum, -momentum)
         self._sweep()
         _, _, self.potential, self.gradient, _ = self._at(self.z)
-        return super().advance(roots, step_size, 0)
+        return super().advance(roots, step_size)

@@ -1,35 +1,52 @@
 """From transitions to posterior draws: sample, check, refine, and go on until converged."""
 
+import warnings
+from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import dataclass, replace
-from functools import partial
+from functools import cached_property, partial
+from itertools import islice
+from pathlib import Path
+from typing import Any
 
 import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from jdbayes.inference.chains import WINDOWS, Chains, compile_for
-from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, Diagnostics, check_alive
+from jdbayes.inference.chains import WINDOWS, Chains, Interrupted, compile_for
+from jdbayes.inference.diagnostics import (
+    MAX_DIVERGENT_SHARE,
+    MIN_ESS,
+    ConvergenceWarning,
+    Diagnostics,
+    check_alive,
+)
 from jdbayes.inference.groups import Draws
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
+from jdbayes.limits import MOST_VALUES, check_size
 from jdbayes.models.base import Model
 from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
 from jdbayes.posterior.grid_plan import GridPlan
-from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan
+from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan, Shift
+from jdbayes.posterior.prepare import prepare
 from jdbayes.posterior.report import Points, columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
 FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
+FEWEST_DRAWS = 8
 # A skeleton chain that takes more iterations than this to forget its state gets glides.
 SLOW, MOST_GLIDES = 7, 12
 
 
 @dataclass(frozen=True)
 class Run:
-    """Draws (chain, draw, ...) of a posterior, with the verdict on them."""
+    """Draws (chain, draw, ...) of a posterior, with the verdict on them.
+
+    `asked` is the user's choice of likelihood, and `refinements` how many were found too coarse.
+    """
 
     transitions: Transitions
     space: Space
@@ -40,6 +57,8 @@ class Run:
     diagnostics: Diagnostics
     likelihood: str
     reference: str
+    asked: Likelihood = "auto"
+    refinements: int = 0
 
     @classmethod
     def of(
@@ -54,6 +73,19 @@ class Run:
             plan.transitions, plan.space, theta, stats, points, report, diagnostics, *described
         )
 
+    def followed_by(self, later: "Run") -> "Run":
+        def joined(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
+            return {k: np.concatenate([v, theirs[k]], 1) for k, v in ours.items() if k in theirs}
+
+        stats, report = joined(self.stats, later.stats), joined(self.report, later.report)
+        both = replace(
+            later, stats=stats, report=report, theta=np.hstack([self.theta, later.theta])
+        )
+        mixing = Diagnostics.of(columns(report), stats["diverging"])
+        names = "max_rhat", "min_ess", "divergences", "draws"
+        stuck = max(run.diagnostics.stuck_intervals for run in (self, later))
+        return both.with_checks(stuck_intervals=stuck, **{n: getattr(mixing, n) for n in names})
+
     def with_checks(self, **checks: object) -> "Run":
         return replace(self, diagnostics=replace(self.diagnostics, **checks))  # type: ignore[arg-type]
 
@@ -66,24 +98,42 @@ class _Attempt:
     ) -> None:
         self.plan, self.target, self.count, self.bar = plan, target, count, bar
         self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
+        self.glides, self.shift = 0, Shift(np.nan, 0.0)
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan.laplace, count, rng, bar.update)
-        early = self.chains.warm_up()
-        if self.on_grid and isinstance(plan, GridPlan):
-            self.plan = retilted = plan.retilted(early.theta)
-            self.chains.switch_to(retilted.target)
+        self._retilt(self.chains.warm_up(), 16)
+
+    def _retilt(self, draws: Draws, count: int) -> bool:
+        if not (self.on_grid and isinstance(old := self.plan, GridPlan)):
+            return False
+        self.plan = retilted = old.retilted(draws.theta, count)
+        self.chains.switch_to(retilted.target)
+        return retilted is not old
 
     def _expect(self, phase: str, draws: int) -> None:
         self.bar.total = self.bar.n + self.count * draws
         self.bar.set_description(phase)
 
+    def _keep(self, kept: Draws | None, new: Draws) -> None:
+        if kept or new.z.shape[1] >= FEWEST_DRAWS:
+            self.draws = kept.followed_by(new) if kept else new
+            self.__dict__.pop("run", None)
+
+    @cached_property
+    def run(self) -> Run:
+        draws = self.draws
+        return Run.of(self.plan, self.target, draws.z, draws.theta, draws.named_stats())
+
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
         """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
         self._expect("sampling", draws)
-        new = self.chains.run(draws)
-        self.draws = kept.followed_by(new) if kept else new
+        try:
+            new = self.chains.run(draws)
+        except Interrupted as interruption:
+            self._keep(kept, interruption.draws)
+            raise
+        self._keep(kept, new)
         stats = self.draws.named_stats()
-        self.run = Run.of(self.plan, self.target, self.draws.z, self.draws.theta, stats)
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
         if (struggling or divergent) and self.warm_ups_left:
@@ -97,9 +147,14 @@ class _Attempt:
         self._sample(draws)
         memory = self.draws.z[..., 0].size / self.run.diagnostics.min_ess
         if not self.on_grid and memory > SLOW and draws >= 100:
-            self.chains.glides = min(int(memory / 3), MOST_GLIDES)
+            self.glides = min(int(memory / 3), MOST_GLIDES)
+            self.chains.glide(self.glides)
             self._sample(draws)
         self._check_resolution()
+        # A better tilt costs far less than a finer grid.
+        if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 48):
+            self._sample(draws)
+            self._check_resolution()
 
     def _check_resolution(self) -> None:
         self.bar.set_description("checking")
@@ -107,7 +162,7 @@ class _Attempt:
 
     def converge(self) -> None:
         checked = self.draws
-        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.glides)) // self.count
+        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.glides)) // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
             reachable = self.run.diagnostics.min_ess * most / made
             if not self.on_grid and reachable < MIN_ESS / 4:  # skeleton draws are too dear to hope
@@ -119,6 +174,16 @@ class _Attempt:
     @property
     def resolved(self) -> bool:
         return self.shift.at_least <= NEGLIGIBLE
+
+    def complete(self, draws: int | None) -> bool:
+        """Sample, unless the likelihood proves too coarse and a finer one could help."""
+        first = FIRST_DRAWS["grid" if self.on_grid else "skeleton"] // self.count
+        self.begin(draws or max(first, 100))
+        if self.plan.transitions.forgetful:
+            return True
+        if self.resolved and draws is None:
+            self.converge()
+        return self.resolved
 
     def result(self) -> Run:
         return self.run.with_checks(shift=self.shift, stuck_intervals=self.chains.stuck_intervals())
@@ -135,6 +200,28 @@ def _compile_ahead(
         compile_for(start, chains)
 
 
+def _first_resolved(
+    attempts: Iterable[tuple[Plan, Target]], chains: int, draws: int | None, seed: Any, bar: tqdm
+) -> Run:
+    """Sample on each likelihood in turn, until one is fine enough or there are no more."""
+    rng, made = np.random.default_rng(seed), []
+    try:
+        for plan, target in attempts:
+            kept = chains * (draws or 0) * 3 * plan.space.size
+            check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
+            made.append(attempt := _Attempt(plan, target, chains, rng, bar))
+            if attempt.complete(draws):
+                break
+        else:
+            if draws is None:
+                attempt.converge()
+        return replace(attempt.result(), refinements=len(made) - 1)
+    except KeyboardInterrupt:
+        if not (made := [each for each in made if hasattr(each, "draws")]):
+            raise
+        return replace(made[-1].result(), refinements=len(made) - 1).with_checks(interrupted=True)
+
+
 def sample(
     model: Model,
     transitions: Transitions,
@@ -144,20 +231,31 @@ def sample(
     seed: int,
     progress: bool,
 ) -> Run:
-    rng = np.random.default_rng(seed)
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
             ahead = partial(_compile_ahead, transitions, likelihood, chains)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
-        for plan_and_target in plan.attempts(likelihood, ImputedSkeleton):
-            attempt = _Attempt(*plan_and_target, chains, rng, bar)
-            attempt.begin(
-                draws or max(FIRST_DRAWS["grid" if attempt.on_grid else "skeleton"] // chains, 100)
-            )
-            if attempt.resolved and draws is None:
-                attempt.converge()
-            if attempt.resolved:
-                return attempt.result()
-        if draws is None:
-            attempt.converge()
-        return attempt.result()
+        run = _first_resolved(plan.attempts(likelihood, ImputedSkeleton), chains, draws, seed, bar)
+    return replace(run, transitions=transitions, asked=likelihood)
+
+
+def extended(run: Run, draws: int | None, progress: bool) -> Run:
+    """With more draws, from chains that warm up afresh on a likelihood as fine as the run's."""
+    space, (chains, made, _) = run.space, run.theta.shape
+    with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
+        plan = prepare(space.model, space.frame, run.transitions.informative, deepen=False)
+        *_, last = islice(plan.attempts(run.asked, ImputedSkeleton), run.refinements + 1)
+        seed = [made, int.from_bytes(run.theta[0, -1].tobytes())]
+        later = _first_resolved([last], chains, draws, seed, bar)
+    own = {name: getattr(run, name) for name in ("transitions", "asked", "refinements")}
+    return run.followed_by(replace(later, **own))
+
+
+def finished(run: Run) -> Run:
+    """Warn the user's code if the run did not pass its diagnostics."""
+    if not run.diagnostics.converged:
+        package = (str(Path(__file__).parents[1]),)
+        warnings.warn(
+            f"Verdict: {run.diagnostics}.", ConvergenceWarning, skip_file_prefixes=package
+        )
+    return run

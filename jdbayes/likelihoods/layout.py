@@ -18,7 +18,7 @@ FLOW_STEPS = 16
 
 
 class Intervals(NamedTuple):
-    """End points, and guides between them that are fixed before sampling.
+    """End points, the time between them, and guides that are fixed before sampling.
 
     `ahead` (interval, time, d) is the flow of the drift from x at evenly spaced times, and `behind`
     the flow that ends at y.
@@ -26,6 +26,7 @@ class Intervals(NamedTuple):
 
     x: Leaf
     y: Leaf
+    dt: Leaf
     ahead: Leaf
     behind: Leaf
 
@@ -33,7 +34,7 @@ class Intervals(NamedTuple):
         return Intervals(*(field[index] for field in self))
 
 
-def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Intervals:
+def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: Array) -> Intervals:
     def flow(start: Array, h: Array, limit: Array) -> Array:
         def advance(state: Array, _: None) -> tuple[Array, Array]:
             # Backward flows blow up and forward ones may be stiff: a guide need only be near.
@@ -42,15 +43,15 @@ def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: float) -> Int
 
         return jax.lax.scan(advance, start, length=FLOW_STEPS + 1)[1]
 
-    def one(x: Array, y: Array) -> Intervals:
+    def one(x: Array, y: Array, dt: Array) -> Intervals:
         jump = dynamics.sizes_at(x).mean_square() if dynamics.has_jumps else 0.0
         diffusion = (dynamics.sigma_at(x) ** 2).sum(1) * dt
         limit = jnp.sqrt(jnp.maximum(jump, (y - x) ** 2) + diffusion)
         h = jnp.array([dt, -dt]) / FLOW_STEPS
         ahead, behind = jax.vmap(flow)(jnp.stack([x, y]), h, jnp.stack([limit, 0.7 * limit]))
-        return Intervals(x, y, ahead, behind[::-1])
+        return Intervals(x, y, dt, ahead, behind[::-1])
 
-    return jax.vmap(one)(x, y)
+    return jax.vmap(one)(x, y, dt)
 
 
 class Layout(NamedTuple):
@@ -74,7 +75,7 @@ class Layout(NamedTuple):
 
     @classmethod
     def build(
-        cls, intervals: Intervals, substeps: Integers, dt: float, lumped: Floats | float = 0.0
+        cls, intervals: Intervals, substeps: Integers, lumped: Floats | float = 0.0
     ) -> "Layout":
         joined = np.append((intervals.y[:-1] == intervals.x[1:]).all(1), False)
         slots = substeps + ~joined
@@ -92,7 +93,7 @@ class Layout(NamedTuple):
         guides = increments(intervals.ahead), increments(intervals.behind)
         lumped = np.minimum(lumped * (substeps == 1), 1 - 1e-12)[path] * live
         per_path = intervals.x, intervals.y, substeps, first
-        return cls(*per_path, path, place, live, dt / count, *guides, lumped)
+        return cls(*per_path, path, place, live, intervals.dt[path] / count, *guides, lumped)
 
     def padded(self, paths: int, slots: int) -> "Layout":
         """With empty paths and idle slots, so that similar layouts share compiled code."""

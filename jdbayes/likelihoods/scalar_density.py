@@ -11,27 +11,29 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.interpolate import CubicSpline
 
-from jdbayes.likelihoods.axis import Axis
-from jdbayes.likelihoods.grid import UNDERFLOW, Matrix, nodes_needed
+from jdbayes.likelihoods.axis import PROBES, Axis
+from jdbayes.likelihoods.matrix import UNDERFLOW, Matrix, nodes_needed
 from jdbayes.likelihoods.stencil import Stencil
 from jdbayes.likelihoods.survey import Source, closed_form_terms
-from jdbayes.numerics import Floats, Leaf, over_draws, round_up
+from jdbayes.numerics import TINY, Floats, Integers, Leaf, over_draws, round_up
 
 MOST_NODES = 2048
 LONGEST_AXIS = 300
-PROBES = 257
+# Steps within this factor of one another share a matrix.
+GROUP = 4
 CELLS_AT_ONCE = 2**23
 
 
 class Profile(NamedTuple):
-    """Along some states: the diffusive step, how far jumps carry in a step, and the drift."""
+    """Along some states: the diffusive step, how far jumps carry in a step, and the drift; whether
+    one step has a closed form, and whether that is exact."""
 
     step: Leaf
     jumps: Leaf
     drift: Leaf
     closed_form: Leaf
+    exact: Leaf
 
 
 def _profile(source: Source, theta: Array, states: Array, dt: float) -> Profile:
@@ -42,7 +44,9 @@ def _profile(source: Source, theta: Array, states: Array, dt: float) -> Profile:
         square = dynamics.sizes_at(x).mean_square()[0] if dynamics.has_jumps else 0.0
         carry = jnp.where(count >= 0, jnp.sqrt(square * jnp.maximum(count, 1)), jnp.nan)
         step_size = jnp.abs(dynamics.sigma_at(x)[0, 0]) * jnp.sqrt(dt)
-        return Profile(step_size, carry, dynamics.drift_at(x)[0], dynamics.is_normal_mixture(x))
+        exact = jnp.asarray(dynamics.is_exact(x, dt))
+        forms = exact | dynamics.is_normal_mixture(x), exact
+        return Profile(step_size, carry, dynamics.drift_at(x)[0], *forms)
 
     return jax.vmap(at)(states[:, None])
 
@@ -52,32 +56,29 @@ def profile(source: Source, theta: Floats, states: Floats, dt: float) -> Profile
 
 
 def fitted_axis(
-    source: Source, theta: Floats, low: float, high: float, dt: float, margin: float
+    source: Source, theta: Floats, low: float, high: float, dt: float, margins: Floats
 ) -> Axis:
     """An axis in the process's steps, over [low, high] and as much margin as it is defined on."""
-    states = np.linspace(low - margin, high + margin, PROBES)
-    seen, inside = profile(source, theta, states, dt), (states >= low) & (states <= high)
-    inside[PROBES // 2] = True
+    side, ends = PROBES // 4, [low - margins[0], low, high, high + margins[1]]
+    states = np.interp(np.arange(PROBES), [0, side, 3 * side, 4 * side], ends)
+    seen, inside = profile(source, theta, states, dt), slice(side, 3 * side + 1)
     valid = np.isfinite(seen.drift + seen.jumps) & (seen.step > np.nanmin(seen.step[inside]) / 5)
     if not valid[inside].all():
         raise ValueError(
-            f"The process is not defined at {states[inside & ~valid][0]:g}: its coefficients "
-            "must be finite there, with sigma positive and the rate not negative."
+            f"The process is not defined at {states[inside][~valid[inside]][0]:g}: its "
+            "coefficients must be finite there, with sigma positive and the rate not negative."
         )
     broken = np.cumsum(~valid)
-    keep = valid & (broken == broken[PROBES // 2])
-    log_step = CubicSpline(states[keep], np.log(seen.step[keep]))
-    return Axis(
-        min(states[keep][0], low), max(states[keep][-1], high), lambda x: np.exp(log_step(x))
-    )
+    low, high = states[valid & (broken == broken[side])][[0, -1]]
+    return Axis(low, high, lambda x: profile(source, theta, x, dt).step)
 
 
-def _whole_table(source: Source, theta: Array, matrix: Matrix) -> Array:
-    return matrix.log_table(source.dynamics(theta))
+def _whole_tables(source: Source, theta: Array, matrix: Matrix) -> Array:
+    return jnp.stack(matrix.log_tables(source.dynamics(theta)))
 
 
-def _quiet_table(source: Source, theta: Array, matrix: Matrix) -> Array:
-    return matrix.log_table(source.dynamics(theta), jumps=False)
+def _quiet_tables(source: Source, theta: Array, matrix: Matrix) -> Array:
+    return jnp.stack(matrix.log_tables(source.dynamics(theta), jumps=False))
 
 
 class _Scheme(NamedTuple):
@@ -85,65 +86,44 @@ class _Scheme(NamedTuple):
 
     x: Floats
     y: Floats
-    dt: float
+    dt: Floats
     matrix: Matrix | None = None
     stencil: Stencil | None = None
 
     def __call__(self, source: Source, theta: Floats, jumps: bool = True) -> Floats:
-        if self.stencil is None:
+        if self.matrix is None or self.stencil is None:
             ends = self.x[:, None], self.y[:, None]
             return closed_form_terms(source, theta, *ends, self.dt)[0 if jumps else 1]
-        table = _whole_table if jumps else _quiet_table
-        groups = np.array_split(theta, -(-len(theta) * self.stencil.shape[0] ** 2 // CELLS_AT_ONCE))
+        table = _whole_tables if jumps else _quiet_tables
+        groups = np.array_split(theta, -(-len(theta) * self.matrix.weights.size // CELLS_AT_ONCE))
         tables = (over_draws(table, source, group, self.matrix, batch=1) for group in groups)
         return np.concatenate([self.stencil.interpolate(group) for group in tables])
 
 
-def _schemes(x: Floats, y: Floats, dt: float, axis: Axis, closed_form: bool) -> Iterator[_Scheme]:
+def _schemes(x: Floats, y: Floats, dt: Floats, axis: Axis, closed_form: bool) -> Iterator[_Scheme]:
     if closed_form:
         yield _Scheme(x, y, dt)
     for squarings in range(3, 16, 2):
         size = round_up(1.1 * nodes_needed(axis, squarings), 64)
         if size > MOST_NODES:
             return
-        yield _Scheme(x, y, dt, *Matrix.build(x, y, dt, axis, size, squarings))
+        yield _Scheme(x, y, dt, *Matrix.build(x, y, dt, axis, size, dt.min(), squarings))
 
 
-def log_density(
-    source: Source,
-    theta: Floats,
-    x: Floats,
-    y: Floats,
-    dt: float,
-    tolerance: float,
-    quiet: bool = False,
-) -> Floats:
-    """log p(x, y) as (draw, point), with a mean error of about `tolerance` at most.
-
-    With `quiet`, the log of the probability that the transition had no jump.
-    """
-    low, high = min(x.min(), y.min()), max(x.max(), y.max())
-    seen = profile(source, theta[0], np.linspace(low, high, PROBES), dt)
-    margin = np.nanmax(5 * seen.step + 2.5 * seen.jumps, initial=0.0)
-    axis = fitted_axis(source, theta[0], low, high, dt, margin)
-    if axis.length > LONGEST_AXIS and np.ptp(x) > 0.6 * (high - low + 2 * margin):
-        values, lower = np.empty((len(theta), len(x))), x < (x.min() + x.max()) / 2
-        for half in (lower, ~lower):
-            values[:, half] = log_density(source, theta, x[half], y[half], dt, tolerance, quiet)
-        return values
-
-    closed_form, error = bool(seen.closed_form.all()), np.inf
-    schemes = _schemes(x, y, dt, axis, closed_form)
+def _adequate(
+    schemes: Iterator[_Scheme], source: Source, theta: Floats, tolerance: float
+) -> tuple[_Scheme, np.ndarray]:
+    """The first scheme that agrees with the next, and the points at which its grid underflows."""
     if (scheme := next(schemes, None)) is None:
         raise ValueError(
             "The points and jumps span too many diffusive steps for a grid. Give the jump sizes "
             "as a mixture of normals, which needs none."
         )
-    values = scheme(source, theta[:1])
+    values, closed_form, error = scheme(source, theta), scheme.matrix is None, np.inf
     # Where a grid underflows there is no jump to speak of, and the closed form is all there is.
-    lost = np.zeros(len(x), bool)
+    lost = np.zeros(len(scheme.x), bool)
     for finer in schemes:
-        finer_values = finer(source, theta[:1])
+        finer_values = finer(source, theta)
         lost = (finer_values[0] < UNDERFLOW / 2) & closed_form
         gap = np.abs(finer_values - values)[0, ~lost]
         if not len(gap) or (error := max(gap.mean(), gap.max() / 100)) < tolerance:
@@ -154,10 +134,63 @@ def log_density(
             break
     else:
         if np.isfinite(error):
-            warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=3)
-    values = scheme(source, theta)
-    if quiet:
-        values = np.minimum(scheme(source, theta, jumps=False) - values, 0.0)
-    elif scheme.matrix and lost.any():
-        values[:, lost] = _Scheme(x[lost], y[lost], dt)(source, theta)
+            warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=2)
+    return scheme, lost & (scheme.matrix is not None)
+
+
+def _pieces(
+    source: Source, theta: Floats, points: _Scheme, index: Integers, tolerance: float
+) -> Iterator[tuple[Integers, _Scheme]]:
+    """Schemes that between them cover the points at `index`, whose steps are of similar length."""
+    x, y, dt = (field[index] for field in points[:3])
+    low, high = min(x.min(), y.min()), max(x.max(), y.max())
+    seen = profile(source, theta[0], np.linspace(low, high, PROBES), dt.max())
+    if seen.exact.all():
+        yield index, _Scheme(x, y, dt)
+        return
+    margin = np.nanmax(5 * seen.step + 2.5 * seen.jumps, initial=0.0)
+    # An end that is far quieter than the rest is seldom left by so much.
+    margins = margin * np.fmin(3 * seen.step[[0, -1]] / (seen.step.max() + TINY), 1)
+    axis = fitted_axis(source, theta[0], low, high, dt.min(), margins)
+    starts = axis.position(x, 2)
+    if axis.length > LONGEST_AXIS and np.ptp(starts) > 0.6:
+        lower = starts < (starts.min() + starts.max()) / 2
+        for half in (lower, ~lower):
+            yield from _pieces(source, theta, points, index[half], tolerance)
+        return
+    schemes = _schemes(x, y, dt, axis, bool(seen.closed_form.all()))
+    scheme, lost = _adequate(schemes, source, theta[:1], tolerance)
+    yield index, scheme
+    if lost.any():
+        yield index[lost], _Scheme(x[lost], y[lost], dt[lost])
+
+
+def log_density(
+    source: Source,
+    theta: Floats,
+    x: Floats,
+    y: Floats,
+    dt: Floats,
+    tolerance: float,
+    quiet: bool = False,
+) -> Floats:
+    """log p(x, y) as (draw, point), with a mean error of about `tolerance` at most.
+
+    With `quiet`, the log of the probability that the transition had no jump.
+    """
+    values, points, settled = np.empty((len(theta), len(x))), _Scheme(x, y, dt), False
+    group = np.floor(np.log(dt / np.median(dt)) / np.log(GROUP) + 1e-9)
+    for longest in np.unique(group)[::-1]:
+        index = np.flatnonzero(group == longest)
+        # A group of a few points adds little to the mean error.
+        own = tolerance * min(np.sqrt(len(x) / len(index)), 10)
+        pieces = [(index, _Scheme(x[index], y[index], dt[index]))]
+        if not settled:
+            pieces = list(_pieces(source, theta, points, index, own))
+            # Where one closed-form step will do for many points, it will for any shorter step.
+            settled = len(index) > 30 and not any(scheme.matrix for _, scheme in pieces)
+        for at, scheme in pieces:
+            values[:, at] = scheme(source, theta)
+            if quiet:
+                values[:, at] = np.minimum(scheme(source, theta, jumps=False) - values[:, at], 0.0)
     return values

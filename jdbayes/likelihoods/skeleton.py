@@ -20,10 +20,10 @@ from jdbayes.likelihoods.bridge import (
     log_steps,
     log_weights,
 )
-from jdbayes.likelihoods.grid import Table
 from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, Layout
 from jdbayes.likelihoods.placements import Placements, places_within
 from jdbayes.likelihoods.survey import Survey
+from jdbayes.likelihoods.table import Table
 from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up, round_up_finely
 
 # A one-step interval has its jump summed out once that is about this likely.
@@ -75,7 +75,7 @@ class Paths:
         chances[:, 0] *= 1 - lumped + 1e-12
         chances /= chances.sum(1, keepdims=True)
         scatter = np.minimum(2 + expected, 0.7 * substeps)
-        layout = _padded(Layout.build(seen.intervals, substeps, seen.dt, lumped))
+        layout = _padded(Layout.build(seen.intervals, substeps, lumped))
         capacity = _room_for(chances @ [0, 1, 2, 0] + chances[:, 3] * scatter)
         size = len(layout.first)
         return cls(layout, seen.leaps, pad_to(chances, size), pad_to(scatter, size, 0.0), capacity)
@@ -223,10 +223,10 @@ class BareSkeleton:
     flagged: Leaf
 
     @classmethod
-    def build(cls, x: Floats, y: Floats, dt: float, is_open: np.ndarray) -> "BareSkeleton":
+    def build(cls, x: Floats, y: Floats, dt: Floats, is_open: np.ndarray) -> "BareSkeleton":
         still = np.broadcast_to(0.0, (len(x), FLOW_STEPS + 1, x.shape[1]))
-        intervals = Intervals(x, y, still, still)
-        layout = _padded(Layout.build(intervals, np.ones(len(x), int), dt, 1.0 * is_open))
+        intervals = Intervals(x, y, dt, still, still)
+        layout = _padded(Layout.build(intervals, np.ones(len(x), int), 1.0 * is_open))
         states = np.where(layout.live[:, None], x[layout.path], y[layout.path])
         jumps = layout.spread(is_open)
         flagged = np.append(np.flatnonzero(jumps), len(jumps) - 1)

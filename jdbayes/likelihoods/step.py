@@ -7,10 +7,12 @@ normalised, so that a sampler has little to gain from the discretisation.
 import math
 from typing import Any, NamedTuple
 
+import jax
 import jax.numpy as jnp
+import numpy as np
 from jax import Array
 
-from jdbayes.dynamics import Dynamics
+from jdbayes.dynamics import Dynamics, Rounded
 from jdbayes.likelihoods import scalar_jumps, vector_jumps
 from jdbayes.likelihoods.gap import Gap
 from jdbayes.likelihoods.noise import noise_at, with_slopes
@@ -38,6 +40,15 @@ class Local(NamedTuple):
 def local(dynamics: Dynamics, states: Array) -> Local:
     drift, rate = with_slopes(dynamics.drift_at, states), with_slopes(dynamics.rate_at, states)
     return Local(states, *drift, *rate, noise_at(dynamics, states))
+
+
+def _local_over(dynamics: Dynamics, states: Array, spans: Array) -> Local:
+    """Where each state belongs to a whole step of its own length, over which rounding is spread."""
+    if not isinstance(dynamics, Rounded) or states.shape[1] > 1:
+        return local(dynamics, states)
+    here = jax.vmap(lambda state, span: local(dynamics.over(span), state[None]))(states, spans)
+    here = jax.tree.map(lambda field: field[:, 0], here)
+    return here._replace(noise=here.noise._replace(root=np.eye(1), inverse_root=np.eye(1)))
 
 
 def _volume_change(contraction: Array) -> Array:
@@ -91,12 +102,17 @@ def log_with_jumps(
 
 
 def log_terms(
-    dynamics: Dynamics, x: Array, y: Array, dt: float, several: Array | float = 1.0
+    dynamics: Dynamics, x: Array, y: Array, dt: Array | float, several: Array | float = 1.0
 ) -> tuple[Array, Array]:
     """log p(x, y) over one step, and the part of it without a jump, for states (n, d)."""
-    both, h = local(dynamics, jnp.concatenate([x, y])), jnp.full(len(x), dt)
+    h = jnp.broadcast_to(dt, len(x))
+    lattice_mass = jax.vmap(dynamics.log_lattice_mass)(x, h)
+    if density := dynamics.exact_density():
+        whole, quiet = density(x[:, 0], y[:, 0], h)
+        return whole - lattice_mass, quiet - lattice_mass
+    both = _local_over(dynamics, jnp.concatenate([x, y]), jnp.tile(h, 2))
     start, end = both.take(slice(len(x))), both.take(slice(len(x), None))
-    quiet = log_without_jumps(start, end, h)
+    quiet = log_without_jumps(start, end, h) - lattice_mass
     if not dynamics.has_jumps:
         return quiet, quiet
     return jnp.logaddexp(quiet, log_with_jumps(dynamics, start, end, h, several)), quiet

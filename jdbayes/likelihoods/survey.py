@@ -38,7 +38,6 @@ class Survey(NamedTuple):
     several_probability: Leaf
     noise_roughness: Leaf
     leaps: Leaps | None
-    dt: float
     landing_roughness: float
 
     def take(self, index: Integers) -> "Survey":
@@ -54,17 +53,17 @@ class Survey(NamedTuple):
         return np.clip(np.ceil(needed), 1, MOST_SUBSTEPS).astype(int)
 
 
-def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: float) -> Array:
+def _step_terms(source: Source, theta: Array, x: Array, y: Array, dt: Array) -> Array:
     return jnp.stack(step.log_terms(source.dynamics(theta), x, y, dt), axis=-1)
 
 
-def closed_form_terms(source: Source, theta: Floats, x: Floats, y: Floats, dt: float) -> Floats:
+def closed_form_terms(source: Source, theta: Floats, x: Floats, y: Floats, dt: Floats) -> Floats:
     """One step's log density and its part without a jump, as (2, draw, point)."""
 
-    def block(x: Floats, y: Floats) -> Floats:
-        return over_draws(_step_terms, source, theta, x, y, dt, batch=1).swapaxes(0, 1)
+    def block(*pairs: Floats) -> Floats:
+        return over_draws(_step_terms, source, theta, *pairs, batch=1).swapaxes(0, 1)
 
-    return in_blocks(block, x, y).T
+    return in_blocks(block, x, y, dt).T
 
 
 def _pace(dynamics: Dynamics, states: Array) -> tuple:
@@ -81,10 +80,10 @@ def _pace(dynamics: Dynamics, states: Array) -> tuple:
     return pace + of_noise, here.rate, of_noise
 
 
-def _survey(source: Source, theta: Array, x: Array, y: Array, dt: float) -> tuple:
+def _survey(source: Source, theta: Array, x: Array, y: Array, dt: Array) -> tuple:
     dynamics, ends = source.dynamics(theta), jnp.concatenate([x, y])
     sigma = jax.vmap(dynamics.sigma_at)(ends)
-    reach = jnp.sqrt(dt) * apply(sigma, jnp.ones_like(ends))
+    reach = jnp.sqrt(jnp.tile(dt, 2))[:, None] * apply(sigma, jnp.ones_like(ends))
     (whole, few), (quiet, _) = jax.lax.map(
         lambda several: step.log_terms(dynamics, x, y, dt, several), jnp.array([1.0, 0.0])
     )
@@ -107,15 +106,16 @@ def _jump_and_blur(source: Source, theta: Array, state: Array, h: float) -> tupl
     )
 
 
-def survey(source: Source, theta: Floats, x: Floats, y: Floats, dt: float) -> Survey:
+def survey(source: Source, theta: Floats, x: Floats, y: Floats, dt: Floats | float) -> Survey:
     """For states (n, d)."""
-    each = in_blocks(lambda *ends: over_draws(_survey, source, theta, *ends, dt, batch=1), x, y)
+    dt = np.broadcast_to(dt, len(x))
+    each = in_blocks(lambda *pairs: over_draws(_survey, source, theta, *pairs, batch=1), x, y, dt)
     if not (defined := np.isfinite(each[1] + each[3])).all():
         raise ValueError(
             f"The process is not defined at {x[np.argmin(defined)]}: its coefficients must be "
             "finite there, with sigma invertible and the rate not negative."
         )
     central = x[np.argmin((((x - np.median(x, 0)) / (x.std(0) + 1e-100)) ** 2).sum(1))]
-    jump = over_draws(_jump_and_blur, source, theta, central, dt / 4, batch=1)
+    jump = over_draws(_jump_and_blur, source, theta, central, np.median(dt) / 4, batch=1)
     landing = np.sqrt(np.average(each[1] ** 2, weights=each[3] + 1e-100))
-    return Survey._make([*each, jump and Leaps.near(*jump), dt, landing])
+    return Survey._make([*each, jump and Leaps.near(*jump), landing])

@@ -49,7 +49,7 @@ def _refined(
 
 
 def log_density(
-    source: Source, theta: Floats, x: Floats, y: Floats, dt: float, tolerance: float
+    source: Source, theta: Floats, x: Floats, y: Floats, dt: Floats, tolerance: float
 ) -> Estimate:
     """Estimates for every draw, at states (point, d).
 

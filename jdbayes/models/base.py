@@ -3,7 +3,7 @@
 from collections.abc import Callable
 from dataclasses import dataclass, replace
 from numbers import Real
-from typing import Any
+from typing import Any, ClassVar
 
 import jax
 import numpy as np
@@ -11,9 +11,11 @@ import numpyro
 import numpyro.distributions as dist
 from jax.flatten_util import ravel_pytree
 
+from jdbayes.arguments import check_count
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
-from jdbayes.observations import Transitions, check_count, read_for_fitting
+from jdbayes.limits import MOST_IMPUTED, check_size
+from jdbayes.observations import Transitions, read_for_fitting
 from jdbayes.posterior.coordinates import Whitener
 from jdbayes.posterior.plan import Likelihood, Plan
 from jdbayes.posterior.prepare import MOST_LEVELS, prepare
@@ -31,6 +33,9 @@ def check_likelihood(likelihood: str, transitions: Transitions) -> None:
             f"The grid is for scalar series, and this one has {transitions.dimension} coordinates. "
             "Leave likelihood= out to use the skeleton."
         )
+    if likelihood == "skeleton" or transitions.dimension > 1:
+        advice = "Keep every k-th row, or fit a shorter stretch."
+        check_size("The values whose paths are imputed", transitions.x.size, MOST_IMPUTED, advice)
 
 
 def hashable(value: Any) -> Any:
@@ -44,6 +49,7 @@ def hashable(value: Any) -> Any:
 class BoundModel:
     """A NumPyro model of no arguments. Its sites are the prior's, whitened by a Laplace fit."""
 
+    transitions: Transitions
     plan: Plan
     target: Target
 
@@ -67,6 +73,9 @@ class BoundModel:
 class Model:
     """A prior over processes. Equal models share compiled code."""
 
+    has_formula: ClassVar[bool] = False
+    positive: ClassVar[bool] = False
+
     scale: Any = None
     domain: Any = None
     edge: float | None = None
@@ -84,27 +93,41 @@ class Model:
             if not (paired and np.isfinite(ends).all() and (np.diff(ends) > 0).all()):
                 raise ValueError(f"domain must be finite (low, high) or None, not {self.domain!r}.")
             object.__setattr__(self, "domain", hashable(ends))
-        if self.levels is not None and check_count("levels", self.levels, 2) > MOST_LEVELS:
-            raise ValueError(f"levels must be at most {MOST_LEVELS}, not {self.levels}.")
+        if self.levels is not None:
+            check_count("levels", self.levels, 2, MOST_LEVELS)
 
     def prior(self, frame: AnyFrame) -> Dynamics:
         """Draw the NumPyro sites, and return the process that they define."""
         raise NotImplementedError
 
+    def check_data(self, data: Transitions) -> None:
+        """Raise if the model cannot hold such a series."""
+
     def plan(self, transitions: Transitions, begun: Callable[[Target], object] = id) -> Plan:
         """Prepare the posterior. `begun` is told of the first target, to compile ahead."""
-        frame_of = measure if transitions.dimension == 1 else measure_vectors
-        frame = frame_of(transitions, self.scale, self.domain, self.edge, self.levels)
-        return prepare(self, frame, transitions, self.levels is None, begun)
+        self.check_data(data := transitions.informative)
+        frame_of = measure if data.dimension == 1 else measure_vectors
+        frame = frame_of(data, self.scale, self.domain, self.edge, self.levels)
+        return prepare(self, frame, data, self.levels is None, begun)
 
     @jax.enable_x64(True)
     def bind(
-        self, data: Any, dt: float | None = None, times: Any = None, likelihood: Likelihood = "auto"
+        self,
+        data: Any,
+        dt: float | None = None,
+        times: Any = None,
+        likelihood: Likelihood = "auto",
+        *,
+        time_unit: str | None = None,
+        transform: Any = None,
+        tick: Any = None,
     ) -> BoundModel:
         """A plain NumPyro model of no arguments, for `MCMC`, `Predictive` or `SVI`.
 
-        It must run in float64. `jd.from_numpyro` turns an MCMC run of it into a fit.
+        It reads the data as `jd.fit` does, and must run in float64. `jd.from_numpyro` turns
+        an MCMC run of it into a fit.
         """
-        transitions = read_for_fitting(data, dt, times)
+        transitions = read_for_fitting(data, dt, times, time_unit, transform, tick)
         check_likelihood(likelihood, transitions)
-        return BoundModel(*next(self.plan(transitions).attempts(likelihood, SummedSkeleton)))
+        attempts = self.plan(transitions).attempts(likelihood, SummedSkeleton)
+        return BoundModel(transitions, *next(attempts))

@@ -8,13 +8,13 @@ from typing import Any
 import jax
 import jax.numpy as jnp
 import numpy as np
-import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
-from jdbayes.dynamics import Dynamics, Scaled
+from jdbayes.dynamics import Dynamics, Scaled, is_function
 from jdbayes.models.base import Model, hashable
 from jdbayes.priors import AnyFrame, StickBreakingMixture, WaveletDrift, WaveletFactor, sites
+from jdbayes.priors.formula import Formula, parameter
 from jdbayes.priors.kernels import LOG_COUNT
 from jdbayes.priors.vector_frame import VectorFrame
 from jdbayes.priors.wavelets import Curve
@@ -27,15 +27,15 @@ def _is_learned(part: Any) -> bool:
 
 
 def _given(name: str, part: Any) -> Any:
-    """A known constant or function, or an unknown constant with the user's prior."""
-    if isinstance(part, dist.Distribution):
-        return numpyro.deterministic(f"{name}_value", numpyro.sample(f"{name}_constant", part))
-    return part if callable(part) else jnp.asarray(part, float)
+    """A known constant or function, or one whose parameters have the user's priors."""
+    if isinstance(part, Formula):
+        return part.curve(name)
+    return part if is_function(part) else parameter(f"{name}_value", part)
 
 
 def _log_factor(name: str, part: Any, frame: AnyFrame) -> Curve:
     if isinstance(part, WaveletFactor):
-        return part.log_factor(name, frame)
+        return part.log_factor(name, frame, is_size=name != "jump_rate")
     factor = 1.0 if part is None or isinstance(part, str) else _given(name, part)
     return lambda x: jnp.log(factor(x) if callable(factor) else factor)
 
@@ -115,7 +115,7 @@ def _check_part(name: str, part: Any, prior: type, least: float) -> None:
     elif isinstance(part, WaveletDrift | WaveletFactor | StickBreakingMixture):
         valid = isinstance(part, prior)
     else:
-        valid = callable(part)
+        valid = callable(part) or isinstance(part, Formula)
     if not valid:
         kind = "number" if least < 0 else "positive number"
         raise ValueError(
@@ -139,12 +139,13 @@ def jump_diffusion(
     """dX = drift(X) dt + sigma(X) dW + jumps, with every part learned from the data.
 
     Each of `drift`, `sigma`, `rate` and `jump_scale` may instead be "constant" (unknown), a NumPyro
-    prior on that constant, a known number, or a known JAX function of one state, all in the
-    data's units. `sizes` may be a known NumPyro distribution, which is then taken as it is, with
-    no hole and no `jump_scale`. `drift=None` removes the drift; `rate=None` or `sizes=None`, the
-    jumps. In several dimensions a known drift may be a vector and a known sigma a matrix, and
-    `sigma="constant"` is a full unknown matrix. There `jump_scale` is constant by default, because
-    it scales the hole too, and small jumps can then stand in for diffusion.
+    prior on that constant, a known number, a known JAX function of one state, or a
+    `jd.priors.Formula`, all in the data's units. `sizes` may be a known NumPyro distribution, which
+    is then taken as it is, with no hole and no `jump_scale`. `drift=None` removes the drift;
+    `rate=None` or `sizes=None`, the jumps. In several dimensions a known drift may be a vector and
+    a known sigma a matrix, and `sigma="constant"` is a full unknown matrix. There `jump_scale` is
+    constant by default, because it scales the hole too, and small jumps can then stand in for
+    diffusion.
 
     Args:
         scale: The typical change over one step without a jump. Measured from the data by default.
@@ -171,3 +172,8 @@ def jump_diffusion(
     return JumpDiffusion(
         drift, sigma, rate, sizes, jump_scale, scale=scale, domain=domain, edge=edge, levels=levels
     )
+
+
+def diffusion(**options: Any) -> JumpDiffusion:
+    """dX = drift(X) dt + sigma(X) dW, with both learned. It takes `jump_diffusion`'s keywords."""
+    return jump_diffusion(rate=None, **options)

@@ -5,10 +5,11 @@ approximation to the likelihood. Learned amplitudes make a funnel in `theta`, wh
 not, so coefficient vectors are whitened afresh for every value of the hyperparameters.
 """
 
+import itertools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
-from typing import Any, Protocol
+from typing import Any, ClassVar, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -19,7 +20,6 @@ from jax import Array
 from jax.flatten_util import ravel_pytree
 from numpy.typing import NDArray
 from numpyro import handlers
-from numpyro.infer import init_to_median
 from numpyro.infer.reparam import Reparam
 
 from jdbayes.dynamics import Dynamics
@@ -34,7 +34,14 @@ _HANDLER_LOCK = threading.RLock()
 
 
 class Prior(Protocol):
-    """A hashable object whose `prior` draws NumPyro sites and returns the process they define."""
+    """A hashable object whose `prior` draws NumPyro sites and returns the process they define.
+
+    One that `has_formula` reports its parameters rather than its curves. A `positive` one is
+    defined only above zero.
+    """
+
+    has_formula: ClassVar[bool]
+    positive: ClassVar[bool]
 
     def prior(self, frame: AnyFrame) -> Dynamics: ...
 
@@ -143,19 +150,36 @@ def realise(
     return dynamics, {n: s["value"] for n, s in trace.items() if s["type"] == "deterministic"}
 
 
-def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], Array]:
-    """Unconstrained, by site name and role."""
+def _unconstrained(site: dict[str, Any], value: Array) -> Array:
+    return dist.biject_to(site["fn"].support).inv(value)
+
+
+def prior_draw(model: Prior, frame: AnyFrame, key: Array) -> Array:
+    """A theta from the prior."""
+    keys = (jax.random.fold_in(key, i) for i in itertools.count())
+    trace = _traced(lambda: model.prior(frame), lambda site: site["fn"].sample(next(keys)))[1]
+    latent = {n: _unconstrained(s, s["value"]) for n, s in trace.items() if s["type"] == "sample"}
+    return ravel_pytree(latent)[0]
+
+
+def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], tuple[Array, Array]]:
+    """Unconstrained, by site name and role, each with the scale of its prior."""
+    scales = {}
 
     def start(site: dict[str, Any]) -> Array:
         if "start" in site["infer"]:
             return jnp.asarray(site["infer"]["start"], float)
-        return init_to_median({**site, "kwargs": {**site["kwargs"], "rng_key": jax.random.key(0)}})
+        draws = _unconstrained(site, site["fn"].sample(jax.random.key(0), (64,)))
+        low, middle, high = jnp.quantile(draws, np.array([0.16, 0.5, 0.84]), axis=0)
+        scales[site["name"]] = (high - low) / 2
+        return dist.biject_to(site["fn"].support)(middle)
 
     dynamics, trace = _traced(lambda: model.prior(frame), start)
     dynamics.check_shapes(np.size(frame.centre))
     return {
-        (name, site["infer"].get("role", "plain")): dist.biject_to(site["fn"].support).inv(
-            site["value"]
+        (name, site["infer"].get("role", "plain")): (
+            value := _unconstrained(site, site["value"]),
+            scales.get(name, jnp.ones_like(value)),
         )
         for name, site in trace.items()
         if site["type"] == "sample"
@@ -171,13 +195,13 @@ def non_centred(model: Prior, frame: AnyFrame) -> Whitening:
     if not starts:
         raise ValueError("This model has nothing unknown. Use jd.Process for a known process.")
     blocks = {}
-    for (name, role), value in starts.items():
+    for (name, role), (value, _) in starts.items():
         if role in BLOCKS:
             nothing = np.zeros(value.shape + value.shape[-1:]), np.zeros_like(value)
             blocks[name] = BLOCKS[role].of(*nothing, np.ones_like(value), np.ones_like(value))
     return Whitening(
-        loc={name: value for (name, _), value in starts.items()},
-        scale={name: np.ones_like(value) for (name, _), value in starts.items()},
+        loc={name: value for (name, _), (value, _) in starts.items()},
+        scale={name: scale for (name, _), (_, scale) in starts.items()},
         blocks=blocks,
         roles=tuple(sorted(starts)),
     )

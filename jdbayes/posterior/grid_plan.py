@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from jdbayes.likelihoods.grid import Matrix
+from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.numerics import Floats, on_all_cores, thinned
 from jdbayes.observations import Transitions
 from jdbayes.posterior.grids import Grids
@@ -35,7 +35,7 @@ class GridPlan(Plan):
     ) -> Target:
         """The non-centred posterior on the cheapest grid that might do."""
         grids = Grids(transitions, space)
-        begun(target := Target(space, grids.first(grids.has_closed_form()), Tilt.zero(space)))
+        begun(target := Target(space, grids.first(), Tilt.zero(space)))
         if np.isfinite(target.evaluate(np.zeros(space.size))[0]):
             return target
         # A matrix underflows at a move that no jump explains. A table works in logs.
@@ -45,7 +45,10 @@ class GridPlan(Plan):
     def around(cls, transitions: Transitions, laplace: Laplace) -> "GridPlan":
         """The plan whose grid is tilted toward a reference, or replaced if that is not enough."""
         theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
-        plan = cls(transitions, laplace, _reference(transitions, laplace)).tilted(theta)
+        plan = cls(transitions, laplace, _reference(transitions, laplace))
+        if transitions.forgetful:  # a finer grid would only follow it to a stiffer process
+            return plan
+        plan = plan.tilted(theta)
         # Laplace draws stray, so only a gross error is acted on before sampling.
         return plan if plan.error(theta) < 12 * NEGLIGIBLE else plan.finer() or plan
 
@@ -60,7 +63,7 @@ class GridPlan(Plan):
             yield plan, plan.target
             finer = plan.finer()
         grids = Grids(self.transitions, plan.space)
-        if likelihood == "skeleton" or (likelihood == "auto" and grids.has_closed_form()):
+        if likelihood == "skeleton" or (likelihood == "auto" and grids.has_closed_form):
             for refinements in range(SKELETON_REFINEMENTS + 1):
                 substeps = plan.substeps(refinements)
                 imputed = np.flatnonzero(substeps > 1)
@@ -79,9 +82,9 @@ class GridPlan(Plan):
             own = self.target.evaluate(draw)[1] if on_grid else 0
             return self.reference.evaluate(draw)[1] - own
 
-        for count in (20, 100) if on_grid else (400,):
+        for count in (20, 60) if on_grid else (400,):
             shift = Shift.of(np.array(on_all_cores(gradient, thinned(z, count))), response)
-            if shift.at_most < NEGLIGIBLE:
+            if not shift.at_least < NEGLIGIBLE < shift.at_most:
                 break
         return shift
 
@@ -92,23 +95,23 @@ class GridPlan(Plan):
         """The sd, over draws, of the error in the log likelihood. No mean shifts by more sds."""
         return float(errors(self.target, self.reference, theta)[0].std())
 
-    def tilted(self, theta: Floats) -> "GridPlan":
-        spread = self.laplace.theta_spread()
-        target = tilted(self.target, self.reference, theta, spread, len(self.transitions))
+    def tilted(self, theta: Floats, typical: bool = False) -> "GridPlan":
+        spread, count = self.laplace.theta_spread(), len(self.transitions)
+        target = tilted(self.target, self.reference, theta, spread, count, typical)
         return replace(self, laplace=self.laplace._replace(target=target))
 
-    def retilted(self, theta: Floats) -> "GridPlan":
-        """With the tilt refitted to some posterior draws, if that does better on others."""
-        draws = thinned(theta, 6 * TILT_DRAWS)
-        if self.error(draws[1::6]) < 2 * NEGLIGIBLE:
+    def retilted(self, theta: Floats, count: int) -> "GridPlan":
+        """With the tilt refitted to so many of some posterior draws, unless it needs no more."""
+        draws = thinned(theta, count)
+        if self.transitions.forgetful or self.error(thinned(draws, TILT_DRAWS)) < NEGLIGIBLE:
             return self
-        return min(self, self.tilted(draws[::2]), key=lambda plan: plan.error(draws[1::2]))
+        return self.tilted(draws, typical=True)
 
     def finer(self) -> "GridPlan | None":
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
-        if (grid := grids.finer(self.target.likelihood, theta)) is None:
+        if (grid := grids.finer(self.target.likelihood, self.reference.likelihood, theta)) is None:
             return None
-        start = Space.non_centred(self.space.model, self.space.frame)
+        start = Space.non_centred(self.space.model, self.space.frame, self.space.rounding)
         laplace = approximate(Target(start, grid, Tilt.zero(start)))
         return self.around(self.transitions, laplace)
 
@@ -121,7 +124,7 @@ def _reference(transitions: Transitions, laplace: Laplace) -> Target:
         grid = grids.reference(target.likelihood, mode, extra)
         value, slope = errors(target, Target(target.space, grid), mode[None])
         if not np.isfinite(value).all():  # a move too far out for any matrix
-            grid = grids.table(fineness=2.0)
+            grid = grids.finer_table(target.likelihood)
         if not isinstance(grid, Matrix):
             break
         halvings = grid.squarings - getattr(target.likelihood, "squarings", 0)

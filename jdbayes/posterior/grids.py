@@ -1,20 +1,24 @@
 """Which grid to try first, which next, and which to check them against."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numpy as np
 
-from jdbayes.likelihoods.axis import Axis
-from jdbayes.likelihoods.grid import Grid, Matrix, Table, nodes_needed
-from jdbayes.likelihoods.scalar_density import fitted_axis, profile
+from jdbayes.likelihoods.axis import PROBES, Axis
+from jdbayes.likelihoods.matrix import Grid, Matrix, nodes_needed
+from jdbayes.likelihoods.scalar_density import Profile, fitted_axis, profile
+from jdbayes.likelihoods.table import Table
 from jdbayes.numerics import Floats, round_up
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 
 # Up to this many pilot steps wide, a series counts as coarsely sampled.
 COARSE = 58
+# An exact density is taken at each of so many transitions, with no table.
+FEW = 2048
 MOST_WORKING_NODES = 384
-MOST_REFERENCE_NODES = 768
+AFFORDABLE_NODES, MOST_REFERENCE_NODES = 512, 768
 
 
 @dataclass(frozen=True)
@@ -35,49 +39,83 @@ class Grids:
         return Axis(max(low, defined.low), min(high, defined.high), step_at)
 
     def _fitted_axis(self, theta: Floats, margin: float) -> Axis:
-        steps = self.space.frame.step_at(np.array(self._range)).max()
-        return fitted_axis(self.space, theta, *self._range, self.transitions.dt, margin * steps)
+        frame = self.space.frame
+        margins = margin * frame.step_at(np.array(self._range))
+        return fitted_axis(self.space, theta, *self._range, frame.dt, margins)
+
+    def _halvings(self, squarings: int) -> int:
+        """Of the typical step, to the shortest that a matrix will hold."""
+        to_shortest = np.log2(self.transitions.typical_step / self.transitions.step.min())
+        most = max(squarings - 2, 1) if self.has_closed_form else squarings - 1
+        return min(int(np.ceil(to_shortest - 1e-9)), most)
+
+    def _nodes(self, axis: Axis, squarings: int) -> float:
+        return nodes_needed(axis, squarings, self._halvings(squarings))
 
     def _matrix(self, axis: Axis, size: int, squarings: int) -> Matrix:
-        data = self.transitions
-        return Matrix.build(data.x, data.y, data.dt, axis, size, squarings)[0]
+        data, halvings = self.transitions, self._halvings(squarings)
+        short = data.step < data.typical_step / 2**halvings * (1 - 1e-9)
+        pairs = data.x[~short], data.y[~short], data.step[~short]
+        matrix = Matrix.build(*pairs, axis, size, data.typical_step, squarings, halvings)[0]
+        return replace(matrix, short=self.table(short)) if short.any() else matrix
 
     def table(self, keep: np.ndarray | slice = slice(None), fineness: float = 1.0) -> Table:
-        x, y = self.transitions.x[keep], self.transitions.y[keep]
-        fineness *= max(1.0, (len(x) / 20_000) ** (1 / 6))
-        frame = self.space.frame
+        if not self.has_closed_form:
+            raise ValueError(
+                "The series is sampled too finely or too unevenly for a jump law that is not "
+                "normal. Give sizes as a MixtureSameFamily of normals, or leave it to be learned."
+            )
+        data, frame = self.transitions, self.space.frame
+        pairs = data.x[keep], data.y[keep], data.step[keep]
+        if self.is_exact and (self.space.model.positive or len(data) <= FEW):
+            fineness = np.inf  # the nodes of a table would also stray below zero
         # Rows follow the curves' own scale, on which their detail is even.
-        rows = Axis(*self._range, lambda state: np.hypot(state - frame.centre, frame.spread))
-        return Table.build(x, y, self.transitions.dt, rows, frame.step_at, fineness)
+        rows = Axis(*self._range, lambda state: np.hypot(state - frame.anchor, frame.width))
+        return Table.build(*pairs, rows, lambda x: frame.step_at(x) / np.sqrt(frame.dt), fineness)
 
+    @cached_property
+    def _at_start(self) -> Profile:
+        states, theta = np.linspace(*self._range, PROBES), self.space.whitening.flat_loc
+        return profile(self.space, theta, states, self.space.frame.dt)
+
+    @property
     def has_closed_form(self) -> bool:
-        theta = self.space.whitening.flat_loc
-        seen = profile(self.space, theta, np.linspace(*self._range, 257), self.transitions.dt)
-        return bool(seen.closed_form.all())
+        return bool(self._at_start.closed_form.all())
 
-    def first(self, closed_form: bool) -> Grid:
+    @property
+    def is_exact(self) -> bool:
+        return bool(self._at_start.exact.all())
+
+    def first(self) -> Grid:
+        if self.is_exact:
+            return self.table()
         axis = self._pilot_axis(3)
-        if closed_form and axis.length > COARSE:
+        if self.has_closed_form and axis.length > COARSE:
             return self.table()
         # Longer series have narrower posteriors, so they start finer.
         squarings = 2 + int(np.searchsorted([20_000, 200_000], len(self.transitions)))
-        size = round_up(nodes_needed(axis, squarings), 64)
+        size = round_up(self._nodes(axis, squarings), 64)
         if size > MOST_WORKING_NODES:
-            raise ValueError(
-                "The series is sampled too finely for a jump law that is not normal. Give sizes "
-                "as a MixtureSameFamily of normals, or leave it to be learned."
-            )
+            return self.table()
         # For a short series, more sub-steps are worth a little crowding of the nodes.
-        squarings += squarings == 2 and nodes_needed(axis, 3) <= 1.15 * size
+        squarings += squarings == 2 and self._nodes(axis, 3) <= 1.15 * size
         return self._matrix(axis, size, squarings)
 
-    def finer(self, grid: Grid, theta: Floats) -> Grid | None:
-        """A matrix for the fitted sigma with more sub-steps, unless that would be too slow."""
+    def finer_table(self, grid: Grid) -> Table:
+        return self.table(fineness=2.0 * getattr(grid, "fineness", 1.0))
+
+    def finer(self, grid: Grid, reference: Grid, theta: Floats) -> Grid | None:
+        """A matrix for the fitted sigma with more sub-steps, unless that would be too slow.
+
+        What was checked against a table can only have failed in its interpolation.
+        """
+        if isinstance(reference, Table) and isinstance(grid, Table):
+            return self.table(fineness=1.5 * grid.fineness) if grid.fineness < 2 else None
         axis = self._fitted_axis(theta, 6)
         squarings, least = (
             (grid.squarings + 1, len(grid.nodes) + 1) if isinstance(grid, Matrix) else (2, 0)
         )
-        size = round_up(max(1.1 * nodes_needed(axis, squarings), least), 64)
+        size = round_up(max(1.1 * self._nodes(axis, squarings), least), 64)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 
     def reference(self, grid: Grid, theta: Floats, extra: int = 0) -> Grid:
@@ -85,13 +123,17 @@ class Grids:
 
         A table too wide for any matrix gets a finer table, which checks interpolation alone.
         """
+        if self.is_exact:
+            return self.finer_table(grid)
         axis = self._fitted_axis(theta, 9)
         least = grid.squarings + 1 if isinstance(grid, Matrix) else 2
         fewest_nodes = 1.5 * len(grid.nodes) if isinstance(grid, Matrix) else 0
+        lengths = 2 * np.log2(np.max(self.transitions.step) / np.min(self.transitions.step))
+        affordable = AFFORDABLE_NODES if lengths < 8 else MOST_WORKING_NODES
         for squarings in range(((least + 1) | 1) + 2 * extra, least - 1, -1):
-            size = round_up(max(1.1 * nodes_needed(axis, squarings), fewest_nodes), 256)
-            if size <= MOST_REFERENCE_NODES:
+            size = round_up(max(1.1 * self._nodes(axis, squarings), fewest_nodes), 256)
+            if size <= (affordable if squarings > least else MOST_REFERENCE_NODES):
                 return self._matrix(axis, size, squarings)
         if isinstance(grid, Matrix):
             return self._matrix(axis, MOST_REFERENCE_NODES, least)
-        return self.table(fineness=2.0)
+        return self.finer_table(grid)

@@ -113,7 +113,7 @@ def _whitened(conditional: Laplace) -> Target:
         curvature = information / (prior_sd[..., None] * prior_sd[..., None, :])
         pull = (z[at] + (information * z[at][..., None, :]).sum(-1)) / prior_sd
         blocks[name] = block.of(curvature, pull, prior_sd, other_sds[name])
-    scale = old.by_site(np.where(sd > 0, sd, 1.0))
+    scale = {n: old.scale[n] * own for n, own in old.by_site(np.where(sd > 0, sd, 1.0)).items()}
     whitening = Whitening(old.by_site(theta), scale, blocks, old.roles)
     return replace(target, space=replace(target.space, whitening=whitening))
 

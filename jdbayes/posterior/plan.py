@@ -59,7 +59,7 @@ class Plan:
     @cached_property
     def survey(self) -> Survey:
         data, theta = self.transitions, self.laplace.target.theta(self.laplace.mode)
-        return survey(self.space, theta, *data.vectors, data.dt)
+        return survey(self.space, theta, *data.vectors, data.step)
 
     def substeps(self, refinements: float) -> Integers:
         """More where the process is rougher. Each refinement doubles them."""

@@ -5,11 +5,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from jdbayes.limits import MOST_PARAMETERS, check_size
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import Prior
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.mode import Laplace, approximate
 from jdbayes.posterior.plan import Plan
+from jdbayes.posterior.rounding import measure_rounding
 from jdbayes.posterior.target import Space, Target
 from jdbayes.posterior.vector_plan import VectorPlan
 from jdbayes.priors import AnyFrame
@@ -46,7 +48,8 @@ def prepare(
     `begun` is told of the first target, to compile ahead.
     """
     kind = GridPlan if transitions.dimension == 1 else VectorPlan
-    space = Space.non_centred(model, frame)
+    space = Space.non_centred(model, frame, measure_rounding(transitions, frame))
+    check_size("The model's parameters", space.size, MOST_PARAMETERS, "Ask for less detail.")
     laplace = approximate(kind.first_target(space, transitions, begun))
     room = frame.levels < MOST_LEVELS and space.size < MOST_DEEPENED_SIZE
     if deepen and room and _needs_more_levels(laplace, space):

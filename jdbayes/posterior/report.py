@@ -79,6 +79,8 @@ def rate_above(dynamics: Dynamics, state: Array, size: Array, metric: Array | No
 
 def identified(space: Space, theta: Array, points: Points) -> dict[str, Array]:
     (dynamics, recorded), d = space.realise(theta), points.states.shape[1]
+    if space.model.has_formula:
+        return recorded
     drift, sigma = (jax.vmap(at)(points.states) for at in (dynamics.drift_at, dynamics.sigma_at))
     report = {"drift": drift[:, 0], "sigma": sigma[:, 0, 0]}
     if d > 1:

@@ -12,6 +12,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
+from jdbayes.posterior.rounding import Rounding, as_rounded
 from jdbayes.priors import AnyFrame
 from jdbayes.priors.frame import Frame
 
@@ -21,15 +22,18 @@ BUMPS = 16
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Space:
-    """A prior and its coordinates."""
+    """A prior, its coordinates, and the rounding through which its processes are seen."""
 
     frame: Any
     whitening: Whitening
+    rounding: Rounding | None
     model: Prior = jax.tree.static()
 
     @classmethod
-    def non_centred(cls, model: Prior, frame: AnyFrame) -> "Space":
-        return cls(frame, non_centred(model, frame), model)
+    def non_centred(
+        cls, model: Prior, frame: AnyFrame, rounding: Rounding | None = None
+    ) -> "Space":
+        return cls(frame, non_centred(model, frame), rounding, model)
 
     @property
     def size(self) -> int:
@@ -47,8 +51,12 @@ class Space:
     def realise(self, theta: Array) -> tuple[Dynamics, dict[str, Array]]:
         return realise(self.model, self.frame, self.whitening.by_site(theta))
 
-    def dynamics(self, theta: Array) -> Dynamics:
+    def process(self, theta: Array) -> Dynamics:
         return self.realise(theta)[0]
+
+    def dynamics(self, theta: Array) -> Dynamics:
+        """The process as the data show it, for the likelihoods."""
+        return as_rounded(self.process(theta), self.rounding, self.frame)
 
 
 def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:

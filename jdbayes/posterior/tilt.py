@@ -23,11 +23,14 @@ def errors(target: Target, reference: Target, theta: Floats) -> tuple[Floats, Fl
     return both[:, 0], both[:, 1:]
 
 
-def tilted(target: Target, reference: Target, theta: Floats, spread: Floats, count: int) -> Target:
+def tilted(
+    target: Target, reference: Target, theta: Floats, spread: Floats, count: int, typical: bool
+) -> Target:
     """The target with the tilt whose gradients best match those of its error at the draws `theta`.
 
     Gradients are compared along the rows of `spread`, a root of the posterior covariance. `count`
-    is the number of transitions.
+    is the number of transitions. If the draws are `typical` of the posterior, the mean of the
+    gradients that are left is cancelled too, for that is what shifts posterior means.
     """
     zero, whitening = Tilt.zero(target.space), target.space.whitening
     plain = replace(target, tilt=zero)
@@ -53,9 +56,10 @@ def tilted(target: Target, reference: Target, theta: Floats, spread: Floats, cou
         1e-6 * np.diag(normal) + np.r_[np.zeros(len(linear)), np.full(len(units), doubt)] + 1e-100
     )
     weights = np.linalg.solve(normal, design @ wanted)
-    fitted = by_draw[..., 0] @ weights
+    left = typical * (slopes - weights @ by_draw[..., 1:]).mean(0)
+    fitted = by_draw[..., 0] @ weights + theta @ left
     if not np.std(values - fitted) < np.std(values):
         return plain
     by_theta, by_jumps = np.split(weights, [len(linear)])
-    tilt = Tilt(by_theta @ linear, by_jumps, float(fitted.mean()), 10 * float(fitted.std()))
+    tilt = Tilt(by_theta @ linear + left, by_jumps, float(fitted.mean()), 10 * float(fitted.std()))
     return replace(target, tilt=tilt)

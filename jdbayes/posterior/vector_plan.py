@@ -41,10 +41,10 @@ class VectorPlan(Plan):
         cls, space: Space, transitions: Transitions, begun: Callable[[Target], object]
     ) -> Target:
         x, y = transitions.vectors
-        residual, pilot = pilot_residuals(x, y)
+        residual, pilot = pilot_residuals(transitions)
         square = (np.linalg.solve(pilot, residual.T) ** 2).sum(0)
         is_open = square >= min(stats.chi2.isf(0.05, x.shape[1]), np.sort(square)[-256:][0])
-        begun(target := Target(space, BareSkeleton.build(x, y, transitions.dt, is_open)))
+        begun(target := Target(space, BareSkeleton.build(x, y, transitions.step, is_open)))
         return target
 
     @classmethod

@@ -16,15 +16,22 @@ from jdbayes.priors.spline import control_positions, spline
 PILOT_CONTROLS = 12
 TYPICAL_STATES = 64
 EDGE_IN_STEPS = 2.0
+EDGE_IN_TICKS = 1.75
 MAD_TO_SD = 1.4826
+SEVERALFOLD = 4.0
+# Candidate widths, and distances of an anchor beyond the data, as shares of their range.
+BEYOND = np.geomspace(1e-3, 1, 28)
 
 
 @dataclass(frozen=True)
 class Domain:
-    """Curves live on [low, high], warped so that they are finest within `spread` of `centre`."""
+    """Most states are within `spread` of `centre`. Curves live on [low, high], warped so that they
+    are finest within `width` of `anchor`."""
 
     centre: Leaf
     spread: Leaf
+    anchor: Leaf
+    width: Leaf
     low: Leaf
     high: Leaf
 
@@ -32,14 +39,14 @@ class Domain:
         """The state on the curves' own scale, 0 at `low` and 1 at `high`, and constant beyond."""
         xp = np if isinstance(x, np.ndarray) and not isinstance(self.low, Array) else jnp
         low, high, at = (
-            xp.arcsinh((state - self.centre) / self.spread)
+            xp.arcsinh((state - self.anchor) / self.width)
             for state in (self.low, self.high, xp.clip(x, self.low, self.high))
         )
         return (at - low) / (high - low)
 
     def warped(self, position: Floats) -> Array:
-        """asinh((x - centre) / spread) at the given positions."""
-        low, high = (jnp.arcsinh((x - self.centre) / self.spread) for x in (self.low, self.high))
+        """asinh((x - anchor) / width) at the given positions."""
+        low, high = (jnp.arcsinh((x - self.anchor) / self.width) for x in (self.low, self.high))
         return low + position * (high - low)
 
 
@@ -48,17 +55,19 @@ class Domain:
 class Frame(Domain):
     """Fixed, rough measures of a scalar series.
 
-    `step` is the pilot step, a robust sd of the change over `dt`; `log_pilot` holds the control
-    values of its dependence on the state. `edge` is the jump measure's hole at a state whose pilot
-    is `step`, and `reach` the largest jump expected. `change` is the RMS move, unless a few
-    huge ones dominate that. `typical` are quantiles of the state.
+    `step` is the pilot step, a robust sd of the change over `dt`, and `edge` the jump measure's
+    hole at a state with that pilot. `log_pilot` and `log_edge` hold the control values of their
+    dependence on the state. `grows` is 1 if the noise grows with the distance from the anchor, and
+    otherwise 0. `reach` is the largest jump expected. `change` is the RMS move, unless a few huge
+    ones dominate that. `typical` are quantiles of the state.
     """
 
     dt: float
     step: float
     log_pilot: Floats
     edge: float
-    edge_follows_pilot: float
+    log_edge: Floats
+    grows: float
     reach: float
     change: float
     typical: Floats
@@ -69,17 +78,29 @@ class Frame(Domain):
         return self.step * np.exp(spline(self.log_pilot, self.position(x)))
 
     def edge_at(self, x: Array) -> Array:
-        relative = spline(self.edge_follows_pilot * self.log_pilot, self.position(x))
-        return self.edge * jnp.exp(relative)
+        return self.edge * jnp.exp(spline(self.log_edge, self.position(x)))
+
+    def growth(self, warped: Array) -> Array:
+        """The distance from the anchor, softened within its width, over that of the centre."""
+        return jnp.cosh(warped) / jnp.hypot(1, (self.centre - self.anchor) / self.width)
 
 
-def _robust_sd(values: Floats) -> float:
-    """From the median absolute deviation, unless ties from rounding would make that too small."""
-    deviation = np.abs(values - np.median(values))
-    moved = deviation[deviation > 1e-9 * deviation.max()]
-    if 0 < len(moved) < 0.7 * len(deviation):
-        return float(np.sqrt(np.mean(np.minimum(deviation, 3 * np.median(moved)) ** 2)))
-    return MAD_TO_SD * float(np.median(deviation))
+def smoothed(positions: Leaf, values: Floats, count: int = PILOT_CONTROLS) -> Floats:
+    """Spline control values that follow some values at scattered positions."""
+    squares = (control_positions(count)[:, None] - positions) ** 2
+    closeness = np.exp(-0.5 * (squares - squares.min(1, keepdims=True)) * count**2)
+    return closeness @ values / closeness.sum(1)
+
+
+def robust_sd(values: Floats) -> float:
+    return MAD_TO_SD * float(np.median(np.abs(values - np.median(values))))
+
+
+def dithered_changes(transitions: Transitions) -> Floats:
+    """With ties broken within a tick, or they would make every robust scale too small."""
+    tick = transitions.recorded("tick", transitions.vectors[0])
+    noise = tick * np.random.default_rng(0).uniform(-0.5, 0.5, tick.shape)
+    return transitions.changes + noise.reshape(transitions.x.shape)
 
 
 def _pilot(x: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
@@ -90,7 +111,25 @@ def _pilot(x: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
     trend = np.array([np.median(change[members]) for members in bins])
     slope = np.polyfit(states - states.mean(), trend, 1)[0] if np.ptp(states) > 0 else 0.0
     residual = change - slope * x - np.interp(x, states, trend - slope * states)
-    return residual, states, np.array([_robust_sd(residual[members]) for members in bins])
+    return residual, states, np.array([robust_sd(residual[members]) for members in bins])
+
+
+def _growing_noise(states: Floats, log_sd: Floats, ends: Floats) -> tuple[float, float] | None:
+    """An anchor at or beyond the `ends` of the data, and a width, such that the noise goes as
+    hypot(x - anchor, width); if that makes it vary severalfold, and explains most of it."""
+    if len(states) < 4 or not np.ptp(states):
+        return None
+    span = np.ptp(states)
+    anchors = np.append(ends[0] - span * BEYOND, ends[1] + span * BEYOND)
+    anchor, width = (grid.ravel() for grid in np.meshgrid(anchors, span * BEYOND))
+    # The noise is not taken to go on falling where it was not measured.
+    width = np.maximum(width, np.abs(states - anchor[:, None]).min(1))
+    curves = np.log(np.hypot(states - anchor[:, None], width[:, None]))
+    misfit = (curves - log_sd).var(1)
+    best = misfit.argmin()
+    if np.ptp(curves[best]) < np.log(SEVERALFOLD) or misfit[best] > log_sd.var() / 4:
+        return None
+    return float(anchor[best]), float(width[best])
 
 
 def measure(
@@ -99,47 +138,66 @@ def measure(
     domain: Any = None,
     edge: float | None = None,
     levels: int | None = None,
+    may_grow: bool = True,
 ) -> Frame:
     """The frame of a series. With both `scale` and `domain` it does not depend on the data."""
     if np.ndim(scale) or np.ndim(domain) > 1:
         raise ValueError("For a scalar series, scale must be one number and domain (low, high).")
     x, y = transitions.x, transitions.y
-    thin = slice(None, None, math.ceil(len(x) / 100_000))
-    residual, states, local_sd = _pilot(x[thin], (y - x)[thin])
-    step = scale or _robust_sd(residual) or float(np.std(y - x))
+    some = transitions.take(slice(None, None, math.ceil(len(x) / 100_000)))
+    residual, states, local_sd = _pilot(some.x, dithered_changes(some))
+    step = scale or robust_sd(residual) or float(np.std(y - x))
+    log_sd = np.log(np.maximum(local_sd / step, 1e-3))
     if domain is None:
-        lowest, highest = min(x.min(), y.min()), max(x.max(), y.max())
-        margin = 4 * step + 0.03 * (highest - lowest)
-        low, high = float(lowest - margin), float(highest + margin)
-        typical = np.quantile(x[thin], (np.arange(TYPICAL_STATES) + 0.5) / TYPICAL_STATES)
+        typical = np.quantile(some.x, (np.arange(TYPICAL_STATES) + 0.5) / TYPICAL_STATES)
     else:
-        low, high = domain
-        typical = np.linspace(0.75 * low + 0.25 * high, 0.25 * low + 0.75 * high, TYPICAL_STATES)
-    if scale is not None and domain is not None:
-        reach, change = (high - low) / 2, 2 * scale
+        typical = np.interp(np.linspace(0.25, 0.75, TYPICAL_STATES), [0, 1], domain)
+    centre, spread = float(np.median(typical)), max(1.5 * robust_sd(typical), 2 * step)
+    ends = np.array([min(x.min(), y.min()), max(x.max(), y.max())])
+    growing = _growing_noise(states, log_sd, ends) if may_grow and scale is None else None
+    anchor, width = growing or (centre, spread)
+
+    def trend(states: Floats) -> Floats:
+        """The pilot step that growth alone would give, over the typical one."""
+        ratio = np.hypot(states - anchor, width) / np.hypot(centre - anchor, width)
+        return ratio if growing else np.ones_like(states)
+
+    if domain is None:
+        margins = 4 * step * trend(ends) + (0 if growing else 0.03 * np.ptp(ends))
+        domain = ends + margins * [-1, 1]
+        measured = True
     else:
+        measured = scale is None
+    if measured:
         moves = np.abs(y - x)
-        reach, change = moves.max(), min(np.sqrt(np.mean(moves**2)), 3 * np.quantile(moves, 0.9))
-    hole = edge or EDGE_IN_STEPS * step
-    frame = Frame(
-        centre=float(np.median(typical)),
-        spread=float(max(1.5 * _robust_sd(typical), 2 * step)),
-        low=float(low),
-        high=float(high),
-        dt=transitions.dt,
+        reach = (moves / trend(x)).max()
+        change = min(np.sqrt(np.mean(moves**2)), 3 * np.quantile(moves, 0.9) or np.inf)
+    else:
+        reach, change = np.ptp(domain) / 2, 2 * step
+    place = Domain(centre, float(spread), anchor, float(width), *map(float, domain))
+    log_pilot = np.zeros(PILOT_CONTROLS)
+    warped = np.arcsinh((np.asarray(domain) - anchor) / width)
+    controls = anchor + width * np.sinh(
+        warped[0] + control_positions(PILOT_CONTROLS) * np.ptp(warped)
+    )
+    if scale is None:
+        log_pilot += np.log(trend(controls))
+        log_pilot += smoothed(place.position(states), log_sd - np.log(trend(states)))
+    # A change of one tick is never a jump.
+    least = EDGE_IN_TICKS * transitions.recordings[0].at("tick", np.append(centre, controls))
+    edges = np.maximum(EDGE_IN_STEPS * step * np.exp(np.append(0, log_pilot)), least)
+    hole = edge or edges[0]
+    return Frame(
+        **vars(place),
+        dt=transitions.typical_step,
         step=float(step),
-        log_pilot=np.zeros(PILOT_CONTROLS),
+        log_pilot=log_pilot,
         edge=float(hole),
-        edge_follows_pilot=float(edge is None),
+        log_edge=np.log(edges[1:] / hole) * (edge is None),
+        grows=float(growing is not None),
         reach=float(reach),
         change=float(change),
         typical=typical,
         levels=levels or 5,
         rungs=4 if reach < 12 * hole else 6 if reach < 60 * hole else 8,
     )
-    if scale is None:
-        distance = control_positions(PILOT_CONTROLS)[:, None] - frame.position(states)
-        closeness = np.exp(-0.5 * (distance**2 - (distance**2).min(1, keepdims=True)) / 0.08**2)
-        logs = np.log(np.maximum(local_sd, step / 100) / step)
-        frame.log_pilot[:] = closeness @ logs / closeness.sum(1)
-    return frame

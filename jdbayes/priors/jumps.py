@@ -9,8 +9,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.arguments import check_count, check_positive
 from jdbayes.dynamics import Scaled
 from jdbayes.laws import NormalMixture
+from jdbayes.limits import MOST_RUNGS
 from jdbayes.priors.frame import Frame
 from jdbayes.priors.kernels import LogMasses, Shapes, at_least
 from jdbayes.priors.vector_frame import VectorFrame
@@ -40,6 +42,11 @@ class StickBreakingMixture:
     concentration: float = 2.0
     rungs: int | None = None
     most_per_step: float = 1.0
+
+    def __post_init__(self) -> None:
+        check_positive("concentration", self.concentration)
+        if self.rungs is not None:
+            check_count("rungs", self.rungs, 1, MOST_RUNGS)
 
     def __call__(
         self, name: str, frame: Frame | VectorFrame, scale: Callable[[Array], Array]

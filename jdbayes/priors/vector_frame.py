@@ -1,7 +1,7 @@
 """The scales that priors are stated in, for a series with several coordinates."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Any
 
 import jax
@@ -10,7 +10,7 @@ from scipy import spatial, stats
 
 from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
-from jdbayes.priors.frame import Domain, measure
+from jdbayes.priors.frame import Domain, dithered_changes, measure
 
 MOST_CLUSTERS = 6
 SEARCHED_MOVES = 1500
@@ -44,14 +44,15 @@ class VectorFrame(Domain):
         return (self.hole**2).sum(1) ** 0.5
 
 
-def pilot_residuals(x: Floats, y: Floats) -> tuple[Floats, Floats]:
+def pilot_residuals(transitions: Transitions) -> tuple[Floats, Floats]:
     """The shocks that moved the series off a robust linear trend, and the root of their
-    covariance without the jumps."""
+    covariance without the jumps, as if every step were the typical one."""
+    x, change = transitions.x, dithered_changes(transitions)
     d, weight = x.shape[1], np.ones((len(x), 1))
     design = np.column_stack([np.ones(len(x)), (x - x.mean(0)) / (x.std(0) + 1e-300)])
     for _ in range(12):  # reweighted as for Student's t
-        trend = np.linalg.lstsq(weight * design, weight * (y - x))[0]
-        residual = y - x - design @ trend
+        trend = np.linalg.lstsq(weight * design, weight * change)[0]
+        residual = change - design @ trend
         root = np.linalg.cholesky((weight * residual).T @ (weight * residual))
         square = (np.linalg.solve(root, residual.T) ** 2).sum(0)
         excess = np.median(square) / stats.chi2.median(d)
@@ -102,16 +103,14 @@ def measure_vectors(
     levels: int | None = None,
 ) -> VectorFrame:
     """The frame of a series. With both `scale` and `domain` it does not depend on the data."""
-    x, y, d = transitions.x, transitions.y, transitions.dimension
+    d = transitions.dimension
     given = zip(_for_each("scale", scale, (d,)), _for_each("domain", domain, (d, 2)), strict=True)
-    axes = [
-        measure(replace(transitions, x=x[:, i], y=y[:, i]), *own) for i, own in enumerate(given)
-    ]
+    axes = [measure(transitions.column(i), *own, may_grow=False) for i, own in enumerate(given)]
 
     def each(name: str) -> Floats:
         return np.stack([getattr(axis, name) for axis in axes], axis=-1)
 
-    residual, pilot = pilot_residuals(x, y)
+    residual, pilot = pilot_residuals(transitions)
     pilot = pilot if scale is None else np.diag(each("step"))
     # A step of diffusion is about sqrt(d) long, and the edge is one sd beyond that.
     hole = (1 + math.sqrt(d)) * pilot if edge is None else edge * np.eye(d)
@@ -119,10 +118,12 @@ def measure_vectors(
         reach, clusters = (each("reach") / np.diag(hole)).max(), np.zeros((0, d))
     else:
         moves = np.linalg.solve(hole, residual.T).T
-        reach, clusters = np.linalg.norm(moves, axis=1).max(), _clusters(moves)
+        length = transitions.step / transitions.typical_step
+        moves *= np.sqrt(length)[:, None]  # jumps do not grow with the step
+        reach, clusters = np.linalg.norm(moves, axis=1).max(), _clusters(moves[length < 1.5])
     return VectorFrame(
-        **{name: each(name) for name in ("centre", "spread", "low", "high", "change", "typical")},
-        dt=transitions.dt,
+        **{name: each(name) for name in (*Domain.__annotations__, "change", "typical")},
+        dt=transitions.typical_step,
         pilot=pilot,
         hole=hole,
         inverse_hole=np.linalg.inv(hole),

@@ -75,7 +75,14 @@ class WaveletDrift:
             inside = self._tensor(name, frame, pull, line)
         else:
             inside = self._curve(name, frame, pull, line)
-        return lambda x: inside(x) - pull / frame.spread * (x - jnp.clip(x, frame.low, frame.high))
+        # Nothing is seen of these, so the bands go on widening beyond the data.
+        tails = sites.normal(f"{name}_log_tails", np.zeros((2, *np.shape(frame.centre))), 1.0)
+        below, above = pull / frame.spread * jnp.exp(tails)
+        return lambda x: (
+            inside(x)
+            - below * jnp.minimum(x - frame.low, 0)
+            - above * jnp.maximum(x - frame.high, 0)
+        )
 
     def _curve(self, name: str, frame: Frame, pull: float, line: float) -> Curve:
         basis, level = wavelet_basis(frame.levels, self.family)
@@ -86,8 +93,9 @@ class WaveletDrift:
         scales = jnp.hstack([line, line, amplitude * 2 ** (-smoothness * (level - PIVOT))])
         weights = sites.normal(f"{name}_coefficients", 0.0, scales, "coefficients")
         warped = frame.warped(control_positions(len(basis)))
-        series = jnp.cosh(warped) * (basis @ weights[2:])
-        controls = pull * (weights[0] + weights[1] * jnp.sinh(warped) + series)
+        straight = (frame.anchor - frame.centre + frame.width * jnp.sinh(warped)) / frame.spread
+        series = frame.growth(warped) * (basis @ weights[2:])
+        controls = pull * (weights[0] + weights[1] * straight + series)
         return lambda x: spline(controls, frame.position(x))
 
     def _tensor(self, name: str, frame: VectorFrame, pull: Array, line: Array) -> Curve:
@@ -133,7 +141,8 @@ class WaveletFactor:
     family: str = "sym6"
     scalar_only: bool = False
 
-    def log_factor(self, name: str, frame: Frame | VectorFrame) -> Curve:
+    def log_factor(self, name: str, frame: Frame | VectorFrame, is_size: bool) -> Curve:
+        """A factor that `is_size` shrinks instead to the growth of the noise, where that grows."""
         if self.scalar_only and isinstance(frame, VectorFrame):
             return lambda x: jnp.zeros(())
         basis, level = wavelet_basis(max(frame.levels - self.coarser, 1), self.family)
@@ -149,5 +158,6 @@ class WaveletFactor:
             )
             return lambda x: series(x)[0]
         controls = weights[0] * warped[0] + basis @ weights[1:]
+        controls += is_size * frame.grows * jnp.log(frame.growth(warped[0]))
         controls -= spline(controls, frame.position(frame.typical)).mean()
         return lambda x: spline(controls, frame.position(x))

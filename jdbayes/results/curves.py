@@ -13,11 +13,11 @@ SCALE_BINS = 8
 
 
 def drift(space: Space, theta: Array, x: Array) -> Array:
-    return jax.vmap(space.dynamics(theta).drift_at)(x)
+    return jax.vmap(space.process(theta).drift_at)(x)
 
 
 def sigma(space: Space, theta: Array, x: Array) -> Array:
-    matrices = jax.vmap(space.dynamics(theta).sigma_at)(x)
+    matrices = jax.vmap(space.process(theta).sigma_at)(x)
     return matrices if x.shape[1] == 1 else jnp.linalg.cholesky(matrices @ matrices.mT)
 
 
@@ -31,7 +31,7 @@ def _binned(dynamics: Dynamics, z: Array, x: Array, occupancy: Array) -> Array:
 
 def levy_density(space: Space, theta: Array, z: Array, x: Array, occupancy: Array | None) -> Array:
     """By size and state, or averaged over the states."""
-    dynamics = space.dynamics(theta)
+    dynamics = space.process(theta)
     if occupancy is not None and isinstance(dynamics.sizes, Scaled):
         return _binned(dynamics, z, x, occupancy)
 
@@ -53,7 +53,7 @@ def jump_rate(
     metric: Array | None,
 ) -> Array:
     """By size and state, or averaged over the states."""
-    dynamics = space.dynamics(theta)
+    dynamics = space.process(theta)
     by_state = jax.vmap(lambda state, size: rate_above(dynamics, state, size, metric), (0, None))
     values = jax.vmap(by_state, (None, 0))(x, above[:, 0])
     return values if occupancy is None else values @ occupancy
@@ -61,7 +61,7 @@ def jump_rate(
 
 def plane_levy_density(space: Space, theta: Array, z: Array, state: Array, plane: Array) -> Array:
     """At one state, for the two coordinates in `plane`, with the others integrated out."""
-    dynamics = space.dynamics(theta)
+    dynamics = space.process(theta)
     if not dynamics.has_jumps:
         return jnp.zeros(len(z))
     weight, mean, covariance = dynamics.mixture_at(state).signed()

@@ -1,6 +1,8 @@
 """A fitted jump diffusion, and the questions that it answers."""
 
+import os
 from collections.abc import Callable
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -12,23 +14,23 @@ from jax import Array
 from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
+from jdbayes.arguments import check_count, check_dt, check_pairs
 from jdbayes.inference.diagnostics import Diagnostics
-from jdbayes.inference.sampling import Run
-from jdbayes.likelihoods import scalar_density, vector_density
-from jdbayes.numerics import Floats, over_draws, thinned
-from jdbayes.observations import Transitions, check_count, check_dt, check_pairs, read_like
+from jdbayes.inference.sampling import FEWEST_DRAWS, Run, extended, finished, sample
+from jdbayes.models.jump_diffusion import JumpDiffusion, diffusion
+from jdbayes.numerics import Floats, over_draws
+from jdbayes.observations import Transitions, read_like
 from jdbayes.process import Process
-from jdbayes.results import curves
-from jdbayes.results.idata import to_datatree
+from jdbayes.results import curves, densities, futures, storage
+from jdbayes.results.check import Check
+from jdbayes.results.comparison import JumpEvidence
+from jdbayes.results.idata import predictive_groups, to_datatree
 from jdbayes.results.imputed import ImputedPaths, imputed_paths
 from jdbayes.results.queries import Query, by_draw, by_time, draw_coords, time_coords, with_error
 from jdbayes.results.summary import Summary, summarise
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
-
-VECTOR_TOLERANCE = 0.02
-MOST_POINTWISE_VALUES = 500_000_000
 
 
 class Fit:
@@ -42,9 +44,13 @@ class Fit:
 
     def __init__(self, run: Run) -> None:
         self._run = run
+        self._checks: dict[int, Check] = {}
 
     def __repr__(self) -> str:
         return f"<Fit to {len(self.transitions)} transitions, {self.diagnostics}>"
+
+    def _repr_html_(self) -> str:
+        return self.summary()._repr_html_()
 
     @property
     def diagnostics(self) -> Diagnostics:
@@ -60,8 +66,9 @@ class Fit:
         """The edge of the hole, at a state of typical noise: smaller jumps count as diffusion.
 
         In several dimensions the hole is an ellipsoid, and this is its extent in each coordinate.
+        A classical model has no hole.
         """
-        return self._run.space.frame.edge
+        return 0.0 if self._run.space.model.has_formula else self._run.space.frame.edge
 
     @cached_property
     def idata(self) -> xr.DataTree:
@@ -105,7 +112,7 @@ class Fit:
         It is at x, or averaged over the observed states.
         """
         points, d = self._run.points, self.transitions.dimension
-        sizes = Query.of("above", points.sizes[0] if above is None else above)
+        sizes = Query.of("above", (self.edge if d == 1 else 1.0) if above is None else above)
         if (sizes.points < 0).any():
             raise ValueError("above is a magnitude, so it cannot be negative.")
         metric = points.metric if above is None or d == 1 else np.eye(d)
@@ -114,41 +121,13 @@ class Fit:
             return rates.drop_vars("above")
         return rates.transpose(..., "above", missing_dims="ignore")
 
-    @jax.enable_x64(True)
-    def _log_density(
-        self, theta: Floats, x: Floats, y: Floats, dt: float, quiet: bool = False
-    ) -> tuple[Floats, Floats | None]:
-        """By draw and point, log p or the log probability of no jump; and any Monte Carlo error."""
-        space = self._run.space
-        if x.shape[1] > 1:
-            # A probability moves by at most a quarter of the error in its log odds.
-            tolerance = VECTOR_TOLERANCE * (3 if quiet else 1)
-            found = vector_density.log_density(space, theta, x, y, dt, tolerance)
-            return found.quiet - found.whole if quiet else found.whole, found.error[0]
-        # Well below the posterior sd of a log density, which shrinks as 1 / sqrt(n).
-        tolerance = np.clip(len(self.transitions) ** -0.5, 1e-3, 1e-2)
-        return scalar_density.log_density(
-            space, theta, x[:, 0], y[:, 0], dt, tolerance, quiet
-        ), None
-
-    def _averaging_draws(self, transitions: Transitions) -> Floats:
-        return thinned(self._run.theta, int(np.clip(3e6 / len(transitions), 16, 400)))
-
-    def _every_draw(self, x: Floats, y: Floats, dt: float) -> tuple[Floats, Floats | None]:
-        theta = self._run.theta
-        if theta[..., 0].size * len(x) > MOST_POINTWISE_VALUES:
-            raise ValueError(
-                f"{theta[..., 0].size} draws of {len(x)} log densities would not fit in memory. "
-                "Use score, which averages over the draws, or fewer points."
-            )
-        values, error = self._log_density(np.concatenate(theta), x, y, dt)
-        return values.reshape(*theta.shape[:2], -1), error
-
     def jump_probability(self) -> xr.DataArray:
         """For each transition, by its end time, the posterior probability that it held a jump."""
-        data = self.transitions
-        quiet = self._log_density(self._averaging_draws(data), *data.vectors, data.dt, True)[0]
-        return by_time("jump_probability", 0.0 - np.expm1(quiet).mean(0), data)
+        return by_time("jump_probability", self._jump_probability.copy(), self.transitions)
+
+    @cached_property
+    def _jump_probability(self) -> Floats:
+        return densities.jump_probability(self._run)
 
     def transition_logpdf(
         self, x: ArrayLike, y: ArrayLike, dt: float | None = None
@@ -157,9 +136,13 @@ class Fit:
         data = self.transitions
         ends = Query.of("x", x, data), Query.of("y", y, data)
         pairs = check_pairs(*(end.points for end in ends))
-        values, error = self._every_draw(
-            pairs[0], pairs[1], data.dt if dt is None else check_dt(dt)
+        states = data.transform.forward(pairs[0], "x"), data.transform.forward(pairs[1], "y")
+        steps, theta = (
+            np.full(len(pairs[0]), data.dt if dt is None else check_dt(dt)),
+            self._run.theta,
         )
+        values, error = densities.of_moves(self._run, np.concatenate(theta), *states, steps)
+        values = values.reshape(*theta.shape[:2], -1)
         single = all(end.single for end in ends)
         numbers = Query("pair", np.arange(len(pairs[0]))[:, None], single)
         result = with_error(by_draw("transition_logpdf", values, numbers), error)
@@ -173,8 +156,11 @@ class Fit:
 
         The path between observations is summed out, whichever likelihood was sampled.
         """
-        data = self.transitions
-        values, error = self._every_draw(*data.vectors, data.dt)
+        if "log_likelihood" in self.idata.children:
+            return self.idata
+        data, theta = self.transitions, self._run.theta
+        values, error = densities.of_observations(self._run, np.concatenate(theta), data)
+        values = values.reshape(*theta.shape[:2], -1)
         coords = draw_coords(values) | time_coords(data)
         array = xr.DataArray(values, coords, ("chain", "draw", "time"), "end")
         self.idata["log_likelihood"] = xr.DataTree(with_error(array, error).to_dataset())
@@ -186,8 +172,8 @@ class Fit:
         Data with no times of their own, or any data if the fit was given `dt`, take the fit's.
         """
         new = read_like(self.transitions, data, dt, times)
-        theta = self._averaging_draws(new)
-        values, error = self._log_density(theta, *new.vectors, new.dt)
+        theta = densities.averaging_draws(self._run, new)
+        values, error = densities.of_observations(self._run, theta, new)
         return with_error(by_time("score", logsumexp(values, 0) - np.log(len(theta)), new), error)
 
     @jax.enable_x64(True)
@@ -208,13 +194,86 @@ class Fit:
         """One posterior draw, to simulate from or evaluate."""
         space, theta = self._run.space, self._run.theta[chain, draw]
         with jax.enable_x64(True):
-            return Process(
-                **vars(space.dynamics(jnp.asarray(theta))), dimension=self.transitions.dimension
-            )
+            own = space.process(jnp.asarray(theta))
+        return Process(own.drift, own.sigma, own.rate, own.sizes, self.transitions.dimension)
+
+    def forecast(self, steps: int, start: ArrayLike | None = None, seed: int = 0) -> xr.DataArray:
+        """One path for each draw, by step. By default it starts from the last observation, and
+        the steps carry their future `time`."""
+        return futures.forecast(self._run, steps, start, seed)
+
+    def first_passage(
+        self,
+        level: ArrayLike,
+        horizon: ArrayLike,
+        start: ArrayLike | None = None,
+        coordinate: Any = None,
+    ) -> xr.DataArray:
+        """The probability of reaching or jumping past `level` at any time within `horizon`.
+
+        It starts from the last observation by default. In several dimensions, name a `coordinate`.
+        """
+        return futures.first_passage(self._run, level, horizon, start, coordinate)
+
+    def mean_exit_time(
+        self, low: ArrayLike = -np.inf, high: ArrayLike = np.inf, start: ArrayLike | None = None
+    ) -> xr.DataArray:
+        """The mean time until the process first leaves (low, high), by default from the last
+        observation. It is infinite for a draw that may wander off on an open side."""
+        return futures.mean_exit_time(self._run, low, high, start)
+
+    def stationary_density(self, x: ArrayLike) -> xr.DataArray:
+        """The density of the state in the long run."""
+        return futures.stationary_density(self._run, x)
+
+    def potential(self, x: ArrayLike) -> xr.DataArray:
+        """Minus the integral of a scalar drift, from the median state."""
+        return futures.potential(self._run, x)
+
+    def stable_states(self) -> xr.Dataset:
+        """By draw, the `count` of states within the data's range that the drift pulls toward, and
+        the `location` of each, padded with NaN."""
+        return futures.stable_states(self._run)
+
+    def add_predictive(self, draws: int = 100, seed: int = 0) -> xr.DataTree:
+        """Add to `idata` about `draws` whole series like the data, from the posterior and from the
+        prior, and return it."""
+        counts = check_count("draws", draws), check_count("seed", seed, 0)
+        for name, group in predictive_groups(self._run, *counts).items():
+            self.idata[name] = xr.DataTree(group)
+        return self.idata
+
+    @jax.enable_x64(True)
+    def evidence_for_jumps(self, progress: bool = True) -> JumpEvidence:
+        """Fit a diffusion to the same transitions, and compare the two by leave-one-out density."""
+        run, model = self._run, self._run.space.model
+        if not self.process().has_jumps:
+            raise ValueError("This fit has no jumps to weigh. Ask a fit of jump_diffusion().")
+        plain = replace(model, sizes=None) if isinstance(model, JumpDiffusion) else diffusion()
+        other = Fit(sample(plain, run.transitions, "auto", 4, 250, 0, progress))
+        return JumpEvidence.of(self.add_log_likelihood(), other.add_log_likelihood())
+
+    @jax.enable_x64(True)
+    def extend(self, draws: int | None = None, progress: bool = True) -> "Fit":
+        """A new fit with `draws` more in each chain; by default, enough to converge alone."""
+        if self.diagnostics.approximation:
+            raise ValueError("More draws would not improve a rough fit. Fit without method=.")
+        count = None if draws is None else check_count("draws", draws, FEWEST_DRAWS)
+        return Fit(finished(extended(self._run, count, progress)))
+
+    def save(self, path: str | os.PathLike) -> None:
+        """Write one netCDF file, which `jd.load` reads. Any old file stays whole until then."""
+        storage.save(self._run, self.idata, path)
+
+    def check(self, seed: int = 0) -> Check:
+        """Test the one-step predictions against the data. `.problems` names what is wrong."""
+        if (seed := check_count("seed", seed, 0)) not in self._checks:
+            self._checks[seed] = Check(self._run, seed)
+        return self._checks[seed]
 
     def summary(self) -> Summary:
-        """A DataFrame of the identified quantities, which prints with the verdict above it."""
-        return summarise(self._run)
+        """A DataFrame of the identified quantities, under the verdict and any misfit."""
+        return summarise(self._run, self.check())
 
     def plot(self, coordinates: Any = None) -> "Figure":
         """The series with its jumps; and drift, sigma, jump rate and Levy density, with bands.
@@ -222,8 +281,6 @@ class Fit:
         In several dimensions, the drift field and the Levy density in the plane of two
         `coordinates`, by name or position, which are the first two unless given.
         """
-        from jdbayes.results import plane_plots, plots  # pyplot is slow to import
+        from jdbayes.plots.overview import overview  # Matplotlib is slow to import
 
-        if self.transitions.dimension == 1:
-            return plots.overview(self)
-        return plane_plots.overview(self, self._run, (0, 1) if coordinates is None else coordinates)
+        return overview(self, (0, 1) if coordinates is None else coordinates)

@@ -1,12 +1,17 @@
 """A run in ArviZ's layout, which is a plain xarray tree."""
 
+from dataclasses import replace
 from typing import Any
 
+import jax
 import numpy as np
 import xarray as xr
 
 from jdbayes.inference.sampling import Run
-from jdbayes.results.queries import draw_coords
+from jdbayes.numerics import over_draws
+from jdbayes.posterior.report import identified
+from jdbayes.results.predictive import prior_draws, replicate
+from jdbayes.results.queries import Query, by_draw, draw_coords, some_draws, time_coords
 
 _SCALAR_DIMS = {"drift": ["x"], "sigma": ["x"], "jump_rate": ["x"], "mean_jump_rate": ["above"]}
 _VECTOR_DIMS = {
@@ -32,10 +37,14 @@ def _labels(run: Run) -> dict[str, Any]:
 
 def posterior(run: Run) -> xr.Dataset:
     dims = _SCALAR_DIMS if run.transitions.dimension == 1 else _VECTOR_DIMS
-    variables = {
-        name: (("chain", "draw", *dims.get(name, ["coordinate"][: values.ndim - 2])), values)
-        for name, values in run.report.items()
-    }
+    variables = {}
+    for name, values in run.report.items():
+        own = [f"{name}_{axis}" for axis in range(values.ndim - 2)]
+        if name in dims and own:
+            own = dims[name]
+        elif values.shape[2:] == (run.transitions.dimension,) != (1,):
+            own = ["coordinate"]
+        variables[name] = ("chain", "draw", *own), values
     data = xr.Dataset(variables, draw_coords(run.theta))
     return data.assign_coords({k: labels for k, labels in _labels(run).items() if k in data.dims})
 
@@ -54,13 +63,35 @@ def to_datatree(run: Run) -> xr.DataTree:
         constants["state"] = xr.DataArray(
             run.points.states, {k: labels[k] for k in _VECTOR_DIMS["drift"]}
         )
+    start, end = (data.transform.inverse(states).reshape(data.x.shape) for states in data.vectors)
+    constants["step"] = xr.DataArray(data.step, dims="time")
     groups = {
         "posterior": posterior(run),
         "unconstrained_posterior": xr.Dataset(raw, draw_coords(run.theta)),
         "sample_stats": xr.Dataset(stats, draw_coords(run.theta)),
-        "observed_data": xr.Dataset({"end": (dims, data.y)}, times),
-        "constant_data": xr.Dataset({"start": (dims, data.x), **constants}, times),
+        "observed_data": xr.Dataset({"end": (dims, end)}, times),
+        "constant_data": xr.Dataset({"start": (dims, start), **constants}, times),
     }
     tree = xr.DataTree.from_dict(groups)
     tree.attrs = {"dt": data.dt, "time_unit": data.clock.unit, "likelihood": run.likelihood}
+    tree.attrs["method"] = run.diagnostics.approximation or "nuts"
     return tree
+
+
+def predictive_groups(run: Run, count: int, seed: int) -> dict[str, xr.Dataset]:
+    """Whole series like the data, at some posterior draws and at as many from the prior."""
+    data, draws = run.transitions, some_draws(run.theta, count)
+    theta = run.theta[:, draws]
+    prior = prior_draws(run.space, theta.shape[:2], seed)
+    with jax.enable_x64(True):
+        report = over_draws(identified, run.space, prior, run.points)
+    groups = {
+        "prior": posterior(replace(run, theta=prior, report={k: report[k] for k in run.report}))
+    }
+    for name, rows in (("posterior_predictive", theta), ("prior_predictive", prior)):
+        ends = data.transform.inverse(replicate(run.space, rows, data, seed))
+        times = Query("time", np.arange(len(data))[:, None], False)
+        series = by_draw("end", ends, times, coordinate=data.names)
+        groups[name] = series.assign_coords(time_coords(data)).to_dataset()
+    groups["posterior_predictive"].coords["draw"] = draws
+    return groups

@@ -39,12 +39,15 @@ def imputed_paths(
     theta = np.random.default_rng(seed).permutation(thinned(run.theta, 10 * samples + 100))[
         :samples
     ]
-    seen = survey(run.space, theta[0], *data.vectors, data.dt)
+    seen = survey(run.space, theta[0], *data.vectors, data.step)
     substeps = max(substeps, int(np.ceil(seen.expected_jumps.max() / MOST_JUMPS)))
     paths = list(impute(run.space, theta, seen, substeps, seed))
 
     coords = {"fraction": np.linspace(0, 1, substeps + 1), "coordinate": list(data.names)}
-    values, dims = np.array([path.states for path in paths]), ("sample", "time", *coords)
+    values, dims = (
+        data.transform.inverse(np.array([path.states for path in paths])),
+        ("sample", "time", *coords),
+    )
     states = xr.DataArray(values, time_coords(data) | coords, dims, "states")
     sizes = ["size"] if data.dimension == 1 else [f"size_{name}" for name in data.names]
     tables = [

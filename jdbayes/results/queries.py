@@ -6,8 +6,9 @@ import numpy as np
 import pandas as pd
 import xarray as xr
 
+from jdbayes.arguments import check_points
 from jdbayes.numerics import Floats, pad_to, round_up
-from jdbayes.observations import Transitions, check_points, in_order
+from jdbayes.observations import Transitions, in_order
 
 
 class Query(NamedTuple):
@@ -48,6 +49,12 @@ def draw_coords(values: Floats) -> dict[str, np.ndarray]:
     return {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
 
 
+def some_draws(theta: Floats, count: int) -> np.ndarray:
+    """The numbers of evenly spread draws, about `count` over all chains."""
+    each = min(-(-count // len(theta)), theta.shape[1])
+    return np.linspace(0, theta.shape[1] - 1, each).astype(int)
+
+
 def by_draw(name: str, values: Floats, *queries: Query, **axes: tuple[str, ...]) -> xr.DataArray:
     """Label values (chain, draw, *queries, *axes). Padding goes, and so do axes of length one."""
     index = [0 if query.single else slice(len(query.points)) for query in queries]
@@ -64,7 +71,12 @@ def time_coords(transitions: Transitions) -> dict[str, Any]:
 
 
 def by_time(name: str, values: Floats, transitions: Transitions) -> xr.DataArray:
-    return xr.DataArray(values, time_coords(transitions), "time", name)
+    """Label values (transition,) or (transition, coordinate)."""
+    coords = time_coords(transitions)
+    if values.size == len(transitions):
+        return xr.DataArray(values.ravel(), coords, "time", name)
+    coords["coordinate"] = list(transitions.names)
+    return xr.DataArray(values, coords, ("time", "coordinate"), name)
 
 
 def with_error(array: xr.DataArray, error: Floats | None) -> xr.DataArray:

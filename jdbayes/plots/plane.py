@@ -1,22 +1,18 @@
-"""The overview figure of a series with several coordinates, in the plane of two of them."""
+"""Figures of a fit with several coordinates, in the plane of two of them."""
 
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
 import jax
-import matplotlib.pyplot as plt
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
-from matplotlib.figure import Figure
 from scipy.spatial import KDTree
 
 from jdbayes.inference.sampling import Run
 from jdbayes.numerics import Floats, over_draws, thinned
+from jdbayes.plots.style import CURVE, JUMP, labelled
 from jdbayes.results import curves
-from jdbayes.results.plots import CURVE, JUMP, series
-
-if TYPE_CHECKING:
-    from jdbayes.results.fit import Fit
+from jdbayes.results.fit import Fit
 
 DRAWS, FAN = 200, 12
 
@@ -32,7 +28,12 @@ def _on_mesh(function: Any, run: Run, mesh: Floats, *rest: Any) -> Floats:
     return values.reshape(len(values), *mesh.shape[:2], *values.shape[2:])
 
 
-def _drift_field(axes: Axes, run: Run, plane: list[int]) -> None:
+def drift_field(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
+    """Arrows for the mean and some draws, over a shade for the doubt."""
+    run, plane = fit._run, positions(fit, coordinates)
+    others = ", others at their medians" if run.transitions.dimension > 2 else ""
+    names = (run.transitions.state_names[i] for i in plane)
+    axes = labelled(ax, f"Drift: mean and draws{others}", *names)
     seen, count = run.transitions.x[:, plane], 17
     low, high = np.quantile(seen, [0.001, 0.999], axis=0)
     mesh, cell = _mesh(low, high, count), (high - low) / (count - 1)
@@ -50,12 +51,15 @@ def _drift_field(axes: Axes, run: Run, plane: list[int]) -> None:
     for draw in drift[:: max(len(drift) // FAN, 1)]:
         axes.quiver(*mesh[near].T, *draw[near].T, color=CURVE, alpha=0.25, width=0.002, **style)
     axes.quiver(*mesh[near].T, *mean[near].T, width=0.004, **style)
-    others = ", others at their medians" if run.transitions.dimension > 2 else ""
-    axes.set_title(f"Drift: mean and draws{others}")
+    return axes
 
 
-def _jump_contours(axes: Axes, run: Run, plane: list[int], probability: Floats) -> None:
+def jump_contours(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
+    """The Levy density at the median state, with the other coordinates integrated out."""
+    run, plane = fit._run, positions(fit, coordinates)
     data, frame = run.transitions, run.space.frame
+    names = (f"jump in {data.state_names[i]}" for i in plane)
+    axes = labelled(ax, "Lévy density at the median state", *names)
     moves = (data.y - data.x)[:, plane]
     reach = np.maximum(1.15 * np.abs(moves).max(0), 2 * frame.edge[plane])
     mesh = _mesh(-reach, reach, 96)
@@ -70,36 +74,21 @@ def _jump_contours(axes: Axes, run: Run, plane: list[int], probability: Floats) 
         for bound in (low, high):
             axes.contour(*grid, bound, levels[6:7], colors="k", linewidths=0.6, linestyles="--")
         axes.plot([], [], "k--", linewidth=0.6, label="90% band of one contour")
-    jumped = moves[probability > 0.9]
+    jumped = moves[fit.jump_probability().to_numpy() > 0.9]
     axes.scatter(
         jumped[:, 0], jumped[:, 1], s=3, c=JUMP, linewidths=0, label="moves that held a jump"
     )
     angle = np.linspace(0, 2 * np.pi, 100)
     root = np.linalg.cholesky(frame.hole[plane] @ frame.hole[plane].T)
     axes.plot(*root @ [np.cos(angle), np.sin(angle)], color="0.4", label="edge of the hole")
-    axes.set_title("Lévy density at the median state")
     axes.legend(fontsize="small", framealpha=0.6)
+    return axes
 
 
-def overview(fit: "Fit", run: Run, coordinates: Any) -> Figure:
-    names = run.transitions.names
+def positions(fit: Fit, coordinates: Any) -> list[int]:
+    names = fit.transitions.names
     known = {key: i for i, name in enumerate(names) for key in (i, name)}
     plane = [known[key] for key in coordinates if key in known]
     if len(coordinates) != 2 or len(set(plane)) != 2:
         raise ValueError(f"coordinates must be two of {list(names)}, not {coordinates!r}.")
-    mosaic: list = [["first", "first"], ["second", "second"], ["drift", "levy"]]
-    figure, axes = plt.subplot_mosaic(
-        mosaic, figsize=(13, 10), height_ratios=[1, 1, 2.6], layout="constrained"
-    )
-    probability = fit.jump_probability().to_numpy()
-    for panel, coordinate in zip(("first", "second"), plane, strict=True):
-        series(axes[panel], run.transitions, coordinate, probability)
-    axes["second"].set_title("")
-    axes["second"].legend().remove()
-    axes["first"].set_xlabel("")
-    _drift_field(axes["drift"], run, plane)
-    _jump_contours(axes["levy"], run, plane, probability)
-    for panel, prefix in (("drift", ""), ("levy", "jump in ")):
-        axes[panel].set_xlabel(prefix + names[plane[0]], parse_math=False)
-        axes[panel].set_ylabel(prefix + names[plane[1]], parse_math=False)
-    return figure
+    return plane

@@ -1,0 +1,152 @@
+"""The grid for coarse sampling: the transition matrix of a sub-step, squared until it spans a step.
+
+Its log is interpolated at the data. Those weights do not depend on the parameters, so they are
+added up once, and the log likelihood is sum(weights * log P) for a series of any length.
+"""
+
+from dataclasses import dataclass
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbayes.dynamics import Dynamics
+from jdbayes.laws import NormalMixture
+from jdbayes.likelihoods import step
+from jdbayes.likelihoods.axis import Axis
+from jdbayes.likelihoods.stencil import TIME_POINTS, Stencil, time_shares
+from jdbayes.likelihoods.table import Table
+from jdbayes.numerics import TINY, Floats, Leaf
+
+# A normal density narrower than this many cells is not integrated well by its values at nodes.
+NARROWEST = 0.5
+UNDERFLOW = -680.0
+
+
+def nodes_needed(axis: Axis, squarings: int, halvings: int = 0) -> float:
+    """Enough to integrate a sub-step's normal density, and to interpolate the shortest step's."""
+    return axis.length * max(2 ** (squarings / 2) / 1.3, 1.65 * 2 ** (halvings / 2))
+
+
+def _rungs(count: int) -> Floats:
+    """1, 1.5, 2, 3, 4, 6, ...: each matrix costs one product of earlier ones."""
+    return 2.0 ** (np.arange(count) // 2) * (1 + np.arange(count) % 2 / 2)
+
+
+def _resolved(variance: Array, width: Array) -> Array:
+    """Leave a variance alone if the grid resolves it, and hold it smoothly at the limit if not."""
+    ratio = (NARROWEST * width) ** 2 / variance
+    return variance * jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + ratio**8)))
+
+
+def _jump_density(dynamics: Dynamics, nodes: Array, widths: Array) -> Array:
+    """The density of a jump from each node (rows) to each node (columns)."""
+    if not isinstance(dynamics.sizes_at(nodes[:1]), NormalMixture):
+        # The law may have kinks or steps, so average it over each cell.
+        landing = nodes + widths * ((np.arange(16)[:, None] + 0.5) / 16 - 0.5)
+        return jax.vmap(lambda x: dynamics.sizes_at(x).density(landing[..., None] - x).mean(0))(
+            nodes[:, None]
+        )
+    sizes = jax.vmap(dynamics.mixture_at, out_axes=1)(nodes[:, None])
+    centred = nodes - nodes[len(nodes) // 2]
+    mean = centred + sizes.mean[..., 0]
+    precision = 1 / _resolved(sizes.covariance[..., 0, 0], widths.min())
+    height = jnp.log(sizes.weight * jnp.sqrt(precision / (2 * np.pi)) + TINY)
+    # As a quadratic in the landing point, each exponent and its gradient are matrix products.
+    quadratic = jnp.stack([height - precision * mean**2 / 2, precision * mean, -precision / 2], -1)
+    return sum(jnp.exp(quadratic @ jnp.stack([centred**0, centred, centred**2])))  # type: ignore[return-value]
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class Matrix:
+    """A sub-step, dt / 2^squarings, is half its jumps, its diffusion, and the other half. Every
+    entry is positive, so the tails keep their relative accuracy.
+
+    Steps of other lengths are interpolated between `_rungs`, of which the first is dt / 2^halvings.
+    Any that are shorter still are in the table `short`. Rounding is spread over `span`.
+    """
+
+    nodes: Leaf
+    widths: Leaf
+    dt: float
+    span: float
+    weights: Leaf
+    squarings: int
+    halvings: int
+    # Squarings beyond those wanted are masked, so that neighbouring choices share compiled code.
+    most_squarings: int = jax.tree.static()
+    short: Table | None = None
+
+    @classmethod
+    def build(
+        cls,
+        x: Floats,
+        y: Floats,
+        steps: Floats,
+        axis: Axis,
+        size: int,
+        dt: float,
+        squarings: int,
+        halvings: int = 0,
+    ) -> tuple["Matrix", Stencil]:
+        times = dt / 2**halvings * _rungs(64)
+        count = int(np.searchsorted(times, steps.max() * (1 - 1e-9))) + 1
+        if time_shares(steps, times).nnz > len(steps):
+            count = max(count, TIME_POINTS)
+        places = axis.position(x, size), axis.position(y, size)
+        stencil = Stencil(*places, (size, size), time_shares(steps, times[:count]))
+        sizes = squarings, halvings, (squarings - halvings) | 1
+        span = 1 / float(np.mean(1 / steps))
+        return cls(*axis.nodes(size), dt, span, stencil.summed_weights(), *sizes), stencil
+
+    def _substep(self, dynamics: Dynamics, jumps: bool) -> Array:
+        nodes, widths, h = jnp.asarray(self.nodes), self.widths, self.dt / 2**self.squarings
+        here = step.local(dynamics, nodes[:, None])
+        sigma = jnp.sqrt(_resolved(h * here.noise.factor**2, widths) / h)
+        noise = here.noise._replace(factor=jnp.copysign(sigma, here.noise.factor))
+        here = here._replace(noise=noise)
+        exponent, factor = step.diffusion_parts(here.take(np.s_[:, None]), here, h)
+        matrix = factor * jnp.exp(exponent) * widths
+        matrix *= 1 / (matrix.sum(1, keepdims=True) + 1e-100)
+        if dynamics.has_jumps:
+            count = h / 2 * here.rate
+            survival, half = jnp.exp(-count / 2), jnp.eye(len(nodes))
+            if jumps:
+                once = count[:, None] * _jump_density(dynamics, nodes, widths) * widths
+                half += once + once @ once / 2
+            half = survival[:, None] * half * survival
+            matrix = half @ matrix @ half
+        return matrix
+
+    def log_tables(self, dynamics: Dynamics, jumps: bool = True) -> list[Array]:
+        """log p between nodes at each rung; without `jumps`, the part due to paths with none."""
+        powers = [self._substep(dynamics.over(self.span), jumps)]
+        for i in range(self.most_squarings):
+            wanted = i > 0 or self.squarings - self.halvings == self.most_squarings
+            powers.append(jnp.where(wanted, powers[-1] @ powers[-1], powers[-1]))
+        half, ladder = powers[-2], powers[-1:]
+        for rung in range(1, len(self.weights)):
+            lower = ladder[rung - 3] if rung > 1 else half
+            ladder.append(ladder[-1] @ lower if rung % 2 else ladder[-2] @ ladder[-2])
+        mass = jax.vmap(dynamics.log_lattice_mass, (0, None))
+        nodes, spans = self.nodes[:, None], self.dt / 2**self.halvings * _rungs(len(ladder))
+        return [
+            jnp.log(matrix + TINY) - jnp.log(self.widths) - jnp.asarray(mass(nodes, span))[:, None]
+            for matrix, span in zip(ladder, spans, strict=True)
+        ]
+
+    def log_likelihood(self, dynamics: Dynamics) -> Array:
+        total = self.short.log_likelihood(dynamics) if self.short else jnp.zeros(())
+        for weights, table in zip(self.weights, self.log_tables(dynamics), strict=True):
+            underflow = ((weights != 0) & (table + jnp.log(self.widths) < UNDERFLOW)).any()
+            total += jnp.where(underflow, -jnp.inf, (weights * table).sum())
+        return total
+
+    def describe(self) -> str:
+        lengths = f", {len(self.weights)} lengths of step" if len(self.weights) > 1 else ""
+        return f"grid, {len(self.nodes)} nodes, {2**self.squarings} sub-steps{lengths}"
+
+
+type Grid = Matrix | Table

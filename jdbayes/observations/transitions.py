@@ -1,0 +1,121 @@
+"""Checked observations, in the form that every other layer takes them."""
+
+from dataclasses import dataclass, replace
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import stats
+
+from jdbayes.numerics import Floats
+from jdbayes.observations.clock import Clock
+from jdbayes.observations.recording import Recording
+from jdbayes.observations.transforms import Transform
+
+# A step this many times longer than nine in ten says little, and costs much to bridge.
+LONGEST_GAP = 32
+
+
+@dataclass(frozen=True)
+class Transitions:
+    """Pairs x -> y of neighbouring observations, on the scale of `transform`.
+
+    They have shape (n,) for a scalar series and (n, d) otherwise. A `stale` y only repeats x, and
+    the `step` after it runs from the last fresh value. `labelled` says whether the user chose the
+    coordinates' `names`, and `lacking` counts for each the rows that were left out for want of it.
+    """
+
+    x: Floats
+    y: Floats
+    step: Floats
+    stale: np.ndarray
+    end_times: pd.Index
+    path: np.ndarray
+    clock: Clock
+    transform: Transform
+    recordings: tuple[Recording, ...]
+    names: tuple[str, ...]
+    labelled: bool
+    lacking: tuple[int, ...]
+
+    @property
+    def state_names(self) -> tuple[str, ...]:
+        """The coordinates' names on the scale on which they are modelled."""
+        pairs = zip(self.transform.kinds, self.names, strict=True)
+        return tuple(f"{kind} {name}" if kind else name for kind, name in pairs)
+
+    @property
+    def name(self) -> str:
+        return ", ".join(self.state_names)
+
+    @property
+    def dimension(self) -> int:
+        return len(self.names)
+
+    @property
+    def vectors(self) -> tuple[Floats, Floats]:
+        """x and y as (n, d), in one dimension too."""
+        return self.x.reshape(len(self), -1), self.y.reshape(len(self), -1)
+
+    @property
+    def dt(self) -> float:
+        return self.clock.dt
+
+    @cached_property
+    def typical_step(self) -> float:
+        return float(np.quantile(self.step, 0.5, method="lower"))
+
+    @property
+    def changes(self) -> Floats:
+        """y - x, scaled as diffusion would be to the typical step."""
+        return ((self.y - self.x).T * np.sqrt(self.typical_step / self.step)).T
+
+    @property
+    def follows(self) -> np.ndarray:
+        """Whether each transition starts where the one before it ended."""
+        x, y = self.vectors
+        return np.append(False, (x[1:] == y[:-1]).all(1) & (np.diff(self.path) == 0))
+
+    @cached_property
+    def forgetful(self) -> bool:
+        """Whether the series keeps no trace of its state after one step. Then no SDE is the best:
+        a stiffer one always does as well."""
+        some = self.take(slice(None, None, -(-len(self) // 100_000)))
+        kept = [
+            stats.spearmanr(x, y)[0] for x, y in zip(*map(np.transpose, some.vectors), strict=True)
+        ]
+        return bool(max(kept) < 2 / np.sqrt(len(some)))
+
+    def recorded(self, name: str, states: Floats) -> Floats:
+        """A field of the coordinates' `Recording`s, at states (n, d)."""
+        return np.column_stack(list(map(lambda r, x: r.at(name, x), self.recordings, states.T)))
+
+    @cached_property
+    def informative(self) -> "Transitions":
+        """Those that the likelihood holds: neither stale nor across a very long gap."""
+        keep = ~self.stale & (self.step <= LONGEST_GAP * np.quantile(self.step[~self.stale], 0.9))
+        return self if keep.all() else self.take(np.flatnonzero(keep))
+
+    def __len__(self) -> int:
+        return len(self.x)
+
+    def crossings(self) -> Floats:
+        """By coordinate, about how many times its changes carry the series across its range."""
+        x, y = self.vectors
+        return ((y - x) ** 2).sum(0) / (2 * np.vstack([x, y]).var(0))
+
+    def position_of(self, coordinate: object) -> int:
+        """Of a coordinate that is given by name or by position."""
+        for positions in (self.names, range(self.dimension)):
+            if coordinate in positions:
+                return list(positions).index(coordinate)
+        raise ValueError(f"coordinate must be one of {list(self.names)}, not {coordinate!r}.")
+
+    def column(self, i: int) -> "Transitions":
+        """One coordinate, as a scalar series."""
+        x, y, own = self.x[:, i], self.y[:, i], slice(i, i + 1)
+        return replace(self, x=x, y=y, recordings=self.recordings[own], names=self.names[own])
+
+    def take(self, index: np.ndarray | slice) -> "Transitions":
+        per_row = "x", "y", "step", "stale", "end_times", "path"
+        return replace(self, **{name: getattr(self, name)[index] for name in per_row})

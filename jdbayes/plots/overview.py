@@ -1,0 +1,39 @@
+"""The one figure of a whole fit."""
+
+from typing import Any
+
+import matplotlib.pyplot as plt
+from matplotlib.figure import Figure
+
+from jdbayes.plots import curves, plane, series
+from jdbayes.results.fit import Fit
+
+
+def _scalar(fit: Fit) -> Figure:
+    panels = ["drift", "sigma", "jump_rate", "levy_density"]
+    if not fit.process().has_jumps:
+        panels[2:] = "potential", "stationary_density"
+    mosaic: list = [["series", "series"], panels[:2], panels[2:]]
+    figure, axes = plt.subplot_mosaic(mosaic, figsize=(11, 10), layout="constrained")
+    series.jumps(fit, axes["series"])
+    for name in panels:
+        getattr(curves, name)(fit, axes[name])
+    return figure
+
+
+def _plane(fit: Fit, coordinates: Any) -> Figure:
+    first, second = plane.positions(fit, coordinates)
+    mosaic: list = [["first", "first"], ["second", "second"], ["drift", "levy"]]
+    figure, axes = plt.subplot_mosaic(
+        mosaic, figsize=(13, 10), height_ratios=[1, 1, 2.6], layout="constrained"
+    )
+    series.jumps(fit, axes["first"], first).set_xlabel("")
+    series.jumps(fit, axes["second"], second).set_title("")
+    axes["second"].legend().remove()
+    plane.drift_field(fit, axes["drift"], coordinates)
+    plane.jump_contours(fit, axes["levy"], coordinates)
+    return figure
+
+
+def overview(fit: Fit, coordinates: Any) -> Figure:
+    return _scalar(fit) if fit.transitions.dimension == 1 else _plane(fit, coordinates)

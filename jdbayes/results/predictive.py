@@ -1,0 +1,59 @@
+"""Whole series simulated at draws of the parameters."""
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbayes.limits import MOST_VALUES, check_size
+from jdbayes.numerics import Floats, over_draws, pad_to, round_up
+from jdbayes.observations import Transitions
+from jdbayes.posterior.coordinates import prior_draw
+from jdbayes.posterior.target import Space
+from jdbayes.simulation import walk
+
+SUBSTEPS = 4
+LANES = 200
+
+
+def _ends(
+    space: Space, theta: Array, key: Array, starts: Array, follows: Array, spans: Array
+) -> Array:
+    process = space.process(theta)
+
+    def interval(x: Array, turn: tuple[Array, ...]) -> tuple[Array, Array]:
+        start, follows, span, key = turn
+        end = walk(process, jnp.where(follows, x, start), span, SUBSTEPS, key)[0]
+        return end, end
+
+    turns = starts, follows, spans, jax.random.split(key, len(spans))
+    return jax.lax.scan(interval, starts[0], turns)[1]
+
+
+@jax.enable_x64(True)
+def simulate(
+    space: Space, theta: Floats, starts: Floats, follows: np.ndarray, spans: Floats, seed: int
+) -> Floats:
+    """For draws (..., parameter), states (..., span, d). Each span `follows` on from the last, or
+    begins afresh at its row of `starts`."""
+    draws, size = theta[..., 0].size, round_up(len(spans), 8)
+    check_size("The simulated values", draws * starts.size, MOST_VALUES, "Ask for fewer.")
+    padded = pad_to(starts, size), pad_to(follows, size), pad_to(spans, size, 0.0)
+    batch = min(round_up(draws / 2, 8), LANES)
+    ends = over_draws(_ends, space, theta, *padded, batch=batch, abreast=True, seed=seed)
+    return ends[..., : len(spans), :]
+
+
+def _prior_draw(space: Space, _: Array, key: Array) -> Array:
+    return prior_draw(space.model, space.frame, key)
+
+
+@jax.enable_x64(True)
+def prior_draws(space: Space, shape: tuple[int, ...], seed: int) -> Floats:
+    return over_draws(_prior_draw, space, np.zeros((*shape, 0)), seed=[seed, 1])
+
+
+def replicate(space: Space, theta: Floats, data: Transitions, seed: int) -> Floats:
+    """Series with the data's first points and steps."""
+    own = np.where(data.follows & np.roll(data.stale, 1), np.diff(data.step, prepend=0), data.step)
+    return simulate(space, theta, data.vectors[0], data.follows, own, seed)
