@@ -56,6 +56,12 @@ class Case:
             values.append(interpolate.RectBivariateSpline(nodes, nodes, table).ev(x, y))
         return values[1] + (values[1] - values[0]) / 3
 
+    def cdf(self, x, y, time):
+        """The chance of being below each y (..., start), a time after the node nearest each x."""
+        nodes, width, rates = self._generator(601)
+        rows = linalg.expm(rates * time)[np.abs(nodes - x[:, None]).argmin(1)]
+        return (rows * np.clip((y[..., None] - nodes) / width + 0.5, 0, 1)).sum(-1)
+
     def simulate(self, n, seed, length=250, substeps=128):
         """A list of stationary paths with n transitions in all."""
         rng, h = np.random.default_rng(seed), self.dt / substeps

@@ -7,7 +7,8 @@ import numpy as np
 import pandas as pd
 
 import jdbayes as jd
-from benchmarks.cases import CASES, pairs
+from benchmarks.cases import CASES
+from benchmarks.untidy import UNTIDY
 
 
 def covered(draws, truth):
@@ -15,11 +16,22 @@ def covered(draws, truth):
     return np.mean((low <= truth) & (truth <= high))
 
 
+def forecast_coverage(fit, case, starts):
+    """The true chance of the 90% intervals at 1 and at 20 steps, averaged over the starts."""
+    paths = np.stack([fit.forecast(20, start, seed) for seed, start in enumerate(starts)], axis=-1)
+    ends = np.quantile(paths, [0.05, 0.95], axis=(0, 1))
+    dt = fit.transitions.dt
+    return {
+        f"forecast {h} in band": np.diff(case.cdf(starts, ends[:, h - 1], h * dt), axis=0).mean()
+        for h in (1, 20)
+    }
+
+
 def study(case, seed):
-    paths = case.simulate(5000, seed)
+    paths, timing = UNTIDY[options.seen](case, 5000, seed)
     began = time.perf_counter()
-    fit = jd.fit(paths, dt=case.dt, seed=seed, progress=False)
-    seconds, x = time.perf_counter() - began, pairs(paths)[0]
+    fit = jd.fit(paths, **timing, seed=seed, progress=False)
+    seconds, x = time.perf_counter() - began, fit.transitions.x
     states, large = np.quantile(x, np.linspace(0.02, 0.98, 48)), 1.5 * fit.edge
     sigma, rates = fit.sigma(states), fit.jump_rate(states, above=large)
     true_sigma, true_rates = (
@@ -32,6 +44,9 @@ def study(case, seed):
         "sigma in band": covered(sigma, true_sigma),
         "sigma error": np.abs(sigma.mean(("chain", "draw")).values / true_sigma - 1).mean(),
     }
+    row["false alarm"] = bool(fit.check().problems)
+    if options.forecasts:
+        row |= forecast_coverage(fit, case, np.quantile(x, [0.1, 0.3, 0.5, 0.7, 0.9]))
     if true_rates.any():
         overall = case.at("rate", x).mean() * case.share_above(large)
         row["rate in band"] = covered(rates, true_rates)
@@ -48,6 +63,8 @@ parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("cases", nargs="*", default=list(CASES))
 parser.add_argument("--seeds", type=int, default=20)
 parser.add_argument("--first-seed", type=int, default=1000)
+parser.add_argument("--seen", choices=UNTIDY, default="even", help="how the series is observed")
+parser.add_argument("--forecasts", action="store_true", help="judge forecast intervals too")
 options = parser.parse_args()
 for name in options.cases:
     seeds = range(options.first_seed, options.first_seed + options.seeds)

@@ -152,7 +152,7 @@ def in_blocks(function: Callable[..., Any], *rows: NDArray[Any]) -> Any:
 
 def thinned(draws: Floats, count: int) -> Floats:
     """At most `count` rows, evenly spread over draws (chain, draw, column)."""
-    flat = draws.reshape(-1, draws.shape[-1])
+    flat = draws.reshape(math.prod(draws.shape[:-1]), draws.shape[-1])
     return flat[np.linspace(0, len(flat) - 1, min(count, len(flat))).astype(int)]
 
 

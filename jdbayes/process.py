@@ -11,6 +11,7 @@ from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_count, check_dt, check_pairs
 from jdbayes.dynamics import Dynamics
+from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import scalar_density, vector_density
 from jdbayes.limits import MOST_DIMENSIONS
 from jdbayes.numerics import Floats, compiled
@@ -67,7 +68,9 @@ class Process(Dynamics):
             check_count("dimension", self.dimension)
         if self.sizes is None and (callable(self.rate) or self.rate != 0):
             raise ValueError("A jump rate needs jump sizes: pass sizes=, a NumPyro distribution.")
-        if not (self.sizes is None or callable(self.sizes)):
+        if not (
+            self.sizes is None or callable(self.sizes) or isinstance(self.sizes, NormalMixture)
+        ):
             raise TypeError(f"sizes must be a NumPyro distribution, not {self.sizes!r}.")
 
     @jax.enable_x64(True)

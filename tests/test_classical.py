@@ -44,7 +44,7 @@ def density(name, *arguments):
 def test_the_cir_density_is_the_noncentral_chi_square(sigma, dt, float64):
     law = cir_law(1.5, dt, 0.8, 2.0, sigma)
     y = law.ppf([1e-4, 0.1, 0.5, 0.9, 0.9999])
-    assert_allclose(density("cir", 0.8, 2.0, sigma, 1.5, y, dt), law.logpdf(y), atol=2e-5)
+    assert_allclose(density("cir", 0.8, 2.0, sigma, 1.5, y, dt), np.log(law.pdf(y)), atol=2e-5)
 
 
 @pytest.mark.parametrize("dt", [0.01, 1.0, 30.0])
@@ -83,7 +83,7 @@ def test_posteriors_centre_on_exact_maximum_likelihood(name, law, dt):
     def loss(logs):
         return -law(path[:-1], dt, *np.exp(logs)).logpdf(path[1:]).sum()
 
-    best = optimize.minimize(loss, np.log([1.0, 300.0, 12.0]), method="Nelder-Mead").x
+    best = optimize.minimize(loss, np.log([1.0, 300.0, 12.0])).x
     table = fit.summary().loc[["kappa", "theta", "sigma"]]
     assert fit.diagnostics.converged
     assert (np.abs(table["mean"] - np.exp(best)) < 0.3 * table.sd).all()

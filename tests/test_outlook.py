@@ -152,5 +152,5 @@ def test_a_forecast_has_dates_and_the_exact_law():
     tree = fit.add_predictive(40)
     assert tree.posterior_predictive.end.sizes == {"chain": 4, "draw": 10, "time": 1999}
     assert_holds(tree.posterior_predictive.end.std("time"), path.std())
-    assert np.log(tree.prior.kappa).std(DRAWS) == pytest.approx(2, rel=0.4)
+    assert np.log(tree.prior.sigma).std(DRAWS) == pytest.approx(1, rel=0.4)
     assert np.isfinite(tree.prior_predictive.end).all()

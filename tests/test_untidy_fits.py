@@ -56,7 +56,7 @@ def test_rounding_neither_moves_sigma_nor_makes_jumps(ticks):
     fit = jd.fit(np.round(path), jd.models.ou_jumps(), draws=100, progress=False)
     exact = jd.fit(path, jd.models.ornstein_uhlenbeck(), draws=100, progress=False)
     for name, tolerance in (("sigma", 0.012 / ticks), ("kappa", 0.05 / ticks)):
-        ours, theirs = (each.idata.posterior[name].mean() for each in (fit, exact))
+        ours, theirs = (float(each.idata.posterior[name].mean()) for each in (fit, exact))
         assert ours == pytest.approx(theirs, rel=tolerance)
     assert fit.jump_probability().mean() < 0.005
 

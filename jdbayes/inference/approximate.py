@@ -59,7 +59,7 @@ def approximate(
     seed: int,
 ) -> Run:
     rng, plan = np.random.default_rng(seed), model.plan(data)
-    target, mean, root = plan.laplace if method == "laplace" else _variational(plan.laplace, rng)
+    target, mean, root = plan.rough() if method == "laplace" else _variational(plan.rough(), rng)
     count = chains * (draws or -(-DRAWS // chains))
     noise = rng.standard_normal((max(count, DRAWS), len(mean)))
     z = mean + noise @ root.T

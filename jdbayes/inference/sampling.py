@@ -127,8 +127,10 @@ class _Attempt:
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
         """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
         self._expect("sampling", draws)
+        # Trouble shows early, and the draws before it are lost, so look before making them all.
+        rest = 0 if kept or draws < 200 else 3 * draws // 4
         try:
-            new = self.chains.run(draws)
+            new = self.chains.run(draws - rest)
         except Interrupted as interruption:
             self._keep(kept, interruption.draws)
             raise
@@ -141,6 +143,8 @@ class _Attempt:
             self._expect("warming up", sum(WINDOWS[-2:]))
             self.chains.warm_up_again(self.draws)
             self._sample(self.first_draws)
+        elif rest:
+            self._sample(rest, self.draws)
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS

@@ -94,21 +94,29 @@ def _net_jump(
     """
     alpha = eta / (eta + other_eta)
     g = other * (1 - alpha)
-    cancelled = [jnp.ones_like(g), alpha * g]  # relative chances that m upward jumps are undone
-    for m in range(2, KOU_TERMS):
-        earlier = (2 * m - 2 + g) * cancelled[-1] - alpha * (m - 2) * cancelled[-2]
-        cancelled.append(alpha * earlier / m)
-    k = np.arange(1, KOU_TERMS + 1)[:, None]
-    made = jnp.exp(k * jnp.log(own) - gammaln(k + 1.0))
-    undone = jnp.stack(cancelled)
+    orders = np.arange(1.0, KOU_TERMS + 1)
+
+    def undo(last: tuple[Array, Array], m: Array) -> tuple[tuple[Array, Array], Array]:
+        """The relative chance that downward jumps undo m upward ones, from that of fewer."""
+        return (last[1], alpha * ((2 * m - 2 + g) * last[1] - alpha * (m - 2) * last[0]) / m), last[
+            1
+        ]
+
+    undone = jax.lax.scan(undo, (0 * g, 1 + 0 * g), orders)[1]
+    made = jnp.exp(orders[:, None] * jnp.log(own) - gammaln(orders + 1)[:, None])
+    made = jnp.vstack([made, 0 * made])
     # Completing the square leaves a polynomial under a normal density, cut at zero.
     centre = move / sd - eta * sd
     cut = jnp.minimum(centre, 0)
     low, high = jax.lax.stop_gradient((jnp.maximum(centre - 6, 0), centre + jnp.hypot(cut, 6)))
-    t, polynomial = low + (high - low) * KOU_NODES[0][:, None], 0.0
-    for left in range(KOU_TERMS, 0, -1):
-        weight = (made[left - 1 :] * undone[: KOU_TERMS + 1 - left]).sum(0)
-        polynomial = weight + polynomial * eta * sd * t / left
+    t = low + (high - low) * KOU_NODES[0][:, None]
+    size = eta * sd * t
+
+    def horner(polynomial: Array, k: Array) -> tuple[Array, None]:
+        weight = (jax.lax.dynamic_slice_in_dim(made, k - 1, KOU_TERMS) * undone).sum(0)
+        return weight + polynomial * size / k, None
+
+    polynomial = jax.lax.scan(horner, 0 * t, jnp.arange(KOU_TERMS, 0, -1))[0]
     integral = (high - low) * (
         KOU_NODES[1] @ (polynomial * jnp.exp((cut**2 - (t - centre) ** 2) / 2))
     )

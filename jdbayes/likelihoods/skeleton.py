@@ -235,3 +235,6 @@ class BareSkeleton:
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         jumps = self.jumps & dynamics.has_jumps
         return log_steps(dynamics, self.layout, jumps, self.flagged, self.states).sum()
+
+    def describe(self) -> str:
+        return "one step, tilted toward many"

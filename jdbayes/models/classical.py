@@ -83,7 +83,9 @@ class Classical(Model):
 
     def pull(self, frame: Frame) -> tuple[Array, Array]:
         """kappa and theta."""
-        kappa = self.log_normal("kappa", (frame.change / frame.spread) ** 2 / frame.dt, 2.0)
+        # Exponential, and nearly flat about the pull that would hold the series within its spread.
+        mean = 10 * (frame.change / frame.spread) ** 2 / frame.dt
+        kappa = self._draw("kappa", lambda z: -mean * jax.scipy.special.log_ndtr(-z))
         if self.positive:
             return kappa, self.log_normal("theta", frame.centre, 1.5)
         return kappa, self.normal("theta", frame.centre, 3 * frame.spread)

@@ -10,7 +10,7 @@ from scipy.interpolate import CubicSpline
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.scalar_density import profile
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import TINY, Floats, over_draws
+from jdbayes.numerics import TINY, Floats, over_draws, thinned
 from jdbayes.outlook import generator as chain
 
 # An open side ends this many spreads away. What spends time at its last few nodes has escaped.
@@ -41,7 +41,7 @@ class Scalar(NamedTuple):
     def passage(self, level: float, horizons: Floats, start: float) -> Floats:
         if level == start:
             return np.ones((*self.theta.shape[:-1], len(horizons)))
-        draw = self.theta.reshape(np.prod(self.theta.shape[:-1]), -1)[0]
+        draw = thinned(self.theta, 1)[0]
         seen = profile(self.source, draw, np.array([start, level]), 1.0)
         blur = seen.step.min() * np.sqrt(horizons.min())
         reach = 10 * (seen.step + seen.jumps)[0] * np.sqrt(horizons.max())

@@ -9,7 +9,7 @@ from jax import Array
 from scipy import stats
 
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats, over_draws, thinned
 from jdbayes.simulation import Move, walk
 
 WALKERS = 256
@@ -70,7 +70,7 @@ class Vector(NamedTuple):
 
     def exit_time(self, box: Floats, start: Floats) -> Floats:
         """Walkers that outlast the horizon are taken to leave at the rate that the others did."""
-        probe = self._replace(theta=self.theta.reshape(-1, self.theta.shape[-1])[:4])
+        probe = self._replace(theta=thinned(self.theta, 4))
         horizon = 30 * self.memory
         for _ in range(3):  # until the steps are short beside the time itself
             horizon = min(horizon, 6 * probe._exits(box, start, horizon, 4 * SUBSTEPS).mean())

@@ -16,7 +16,7 @@ from jdbayes.posterior.target import Space
 # Up to this many pilot steps wide, a series counts as coarsely sampled.
 COARSE = 58
 # An exact density is taken at each of so many transitions, with no table.
-FEW = 2048
+FEW = 1024
 MOST_WORKING_NODES = 384
 AFFORDABLE_NODES, MOST_REFERENCE_NODES = 512, 768
 

@@ -70,6 +70,10 @@ class Plan:
         substeps[np.argsort(-self.survey.roughness * self.survey.jump_probability)[:20]] += 1
         return substeps
 
+    def rough(self) -> Laplace:
+        """The Laplace approximation, with what can be cancelled of its likelihood's error."""
+        return self.laplace
+
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple["Plan", Target]]:
         """Likelihoods to try, cheapest first."""
         raise NotImplementedError

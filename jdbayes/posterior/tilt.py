@@ -4,7 +4,7 @@ from dataclasses import replace
 
 import numpy as np
 
-from jdbayes.numerics import Floats, on_all_cores
+from jdbayes.numerics import TINY, Floats, on_all_cores
 from jdbayes.posterior.target import Target, Tilt
 
 # How wrong a working grid may be about the density of jumps of some size.
@@ -21,6 +21,13 @@ def errors(target: Target, reference: Target, theta: Floats) -> tuple[Floats, Fl
 
     both = np.array([one(theta[0]), *on_all_cores(one, theta[1:])])
     return both[:, 0], both[:, 1:]
+
+
+def _clear_mean(slopes: Floats, spread: Floats) -> Floats:
+    """Their mean, shrunk along each row of `spread` by the share of it that may be noise."""
+    along = slopes @ spread.T
+    mean, noise = along.mean(0), along.var(0, ddof=1) / len(along)
+    return np.linalg.lstsq(spread, mean * np.maximum(1 - noise / (mean**2 + TINY), 0))[0]
 
 
 def tilted(
@@ -56,7 +63,7 @@ def tilted(
         1e-6 * np.diag(normal) + np.r_[np.zeros(len(linear)), np.full(len(units), doubt)] + 1e-100
     )
     weights = np.linalg.solve(normal, design @ wanted)
-    left = typical * (slopes - weights @ by_draw[..., 1:]).mean(0)
+    left = typical * _clear_mean(slopes - weights @ by_draw[..., 1:], spread)
     fitted = by_draw[..., 0] @ weights + theta @ left
     if not np.std(values - fitted) < np.std(values):
         return plain

@@ -1,7 +1,7 @@
 """The resolution of a skeleton in several dimensions, where no grid can check it."""
 
 from collections.abc import Callable, Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numpy as np
 from scipy import stats
@@ -98,14 +98,24 @@ class VectorPlan(Plan):
             refinements = self._refined(refinements, 0.7 * wanted / shift.estimate)
         return refinements, slopes.mean(0)
 
+    def _tilt(self, slope: Floats) -> Tilt:
+        centre = slope @ self.laplace.target.theta(self.laplace.mode)
+        limit = 10 * np.linalg.norm(self.laplace.theta_spread() @ slope) + 1e-9
+        return Tilt(slope, np.zeros(0), centre, float(limit))
+
+    def rough(self) -> Laplace:
+        target, mode, root = self.laplace
+        modes = np.tile(target.theta(mode), (2, 1))
+        slope = self._error_slopes(np.ones(len(self.transitions), int), modes).mean(0)
+        moved = mode + root @ (target.slope_in_z(mode, slope) @ root)
+        return Laplace(replace(target, tilt=self._tilt(slope)), moved, root)
+
     def attempts(self, likelihood: Likelihood, form: Form) -> Iterator[tuple[Plan, Target]]:
         """Left to choose, it first takes fewer sub-steps and tilts their error away."""
         refinements, slope = self._first_refinement(
             TILTABLE if likelihood == "auto" else NEGLIGIBLE
         )
-        centre = slope @ self.laplace.target.theta(self.laplace.mode)
-        limit = 10 * np.linalg.norm(self.laplace.theta_spread() @ slope) + 1e-9
-        tilt = Tilt(slope, np.zeros(0), centre, float(limit)) if likelihood == "auto" else None
+        tilt = self._tilt(slope) if likelihood == "auto" else None
         for _ in range(SKELETON_REFINEMENTS + 1):
             skeleton = form.build(None, self.survey, self.substeps(refinements))
             yield self, Target(self.space, skeleton, tilt)

@@ -59,7 +59,7 @@ class Frame(Domain):
     hole at a state with that pilot. `log_pilot` and `log_edge` hold the control values of their
     dependence on the state. `grows` is 1 if the noise grows with the distance from the anchor, and
     otherwise 0. `reach` is the largest jump expected. `change` is the RMS move, unless a few huge
-    ones dominate that. `typical` are quantiles of the state.
+    ones dominate that. `typical` are quantiles of the state, and `seen` its least and greatest.
     """
 
     dt: float
@@ -71,6 +71,7 @@ class Frame(Domain):
     reach: float
     change: float
     typical: Floats
+    seen: Floats
     levels: int = jax.tree.static()
     rungs: int = jax.tree.static()
 
@@ -167,7 +168,7 @@ def measure(
         domain = ends + margins * [-1, 1]
         measured = True
     else:
-        measured = scale is None
+        measured, ends = scale is None, np.asarray(domain, float)
     if measured:
         moves = np.abs(y - x)
         reach = (moves / trend(x)).max()
@@ -198,6 +199,7 @@ def measure(
         reach=float(reach),
         change=float(change),
         typical=typical,
+        seen=ends,
         levels=levels or 5,
         rungs=4 if reach < 12 * hole else 6 if reach < 60 * hole else 8,
     )

@@ -22,6 +22,8 @@ type Curve = Callable[[Array], Array]
 
 # The level whose coefficients the amplitude measures: the data say most about these.
 PIVOT = 2
+# By how many typical pulls the drift may turn outward beyond the data.
+SLACK = 0.5
 # With more, the fine detail that real series need would imply a wild drift away from the data.
 TENSOR_SMOOTHNESS = 1.25
 
@@ -96,7 +98,17 @@ class WaveletDrift:
         straight = (frame.anchor - frame.centre + frame.width * jnp.sinh(warped)) / frame.spread
         series = frame.growth(warped) * (basis @ weights[2:])
         controls = pull * (weights[0] + weights[1] * straight + series)
-        return lambda x: spline(controls, frame.position(x))
+        at_ends = spline(controls, frame.position(frame.seen))
+
+        def curve(x: Array) -> Array:
+            # Beyond the data the pull hardly weakens. Or a wavelet there could turn it outward,
+            # and make a well that nothing speaks for but that holds all the stationary mass.
+            value = spline(controls, frame.position(x))
+            side = 1.0 * (x > frame.seen[1]) - (x < frame.seen[0])
+            outward = jnp.maximum(side * (value - jnp.where(side > 0, at_ends[1], at_ends[0])), 0)
+            return value - side * outward**2 / (outward + SLACK * pull)
+
+        return curve
 
     def _tensor(self, name: str, frame: VectorFrame, pull: Array, line: Array) -> Curve:
         def factors(basis: Floats, degree: int) -> Array:
