@@ -21,9 +21,8 @@ options = parser.parse_args()
 def as_steps(fitted, paths, unit):
     """As observed: the peers know nothing of stale values."""
     data = read_like(fitted, paths, None, None)
-    step = np.where(data.follows & np.roll(data.stale, 1), np.diff(data.step, prepend=0), data.step)
     tick = data.recordings[0].at("tick", data.y)
-    return Steps(data.x / unit, data.y / unit, step / fitted.dt, tick / unit)
+    return Steps(data.x / unit, data.y / unit, data.gaps / fitted.dt, tick / unit)
 
 
 def with_error(values):

@@ -2,8 +2,6 @@
 
 import argparse
 
-import numpy as np
-
 import jdbayes as jd
 
 parser = argparse.ArgumentParser(description=__doc__)
@@ -11,8 +9,8 @@ parser.add_argument("--likelihood", choices=["auto", "grid", "skeleton"], defaul
 parser.add_argument("--figure", default="henry_hub.png", help="where to write the figure")
 options = parser.parse_args()
 
-log_price = np.log(jd.datasets.henry_hub()).rename("log Henry Hub price")
-fit = jd.fit(log_price, likelihood=options.likelihood)
+price = jd.datasets.henry_hub().rename("Henry Hub price")
+fit = jd.fit(price, transform="log", likelihood=options.likelihood)
 print(fit.summary())
 fit.plot().savefig(options.figure, dpi=120)
 print(f"\nWrote {options.figure}. Data: US Energy Information Administration.")

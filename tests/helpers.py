@@ -1,10 +1,17 @@
 """Exact answers, and comparing a sampled posterior with them."""
 
+import re
+from pathlib import Path
+
 import arviz as az
 import jax
+import matplotlib.pyplot as plt
 import numpy as np
 from numpyro.infer import MCMC, NUTS
 
+import jdbayes as jd
+
+ROOT = Path(__file__).parents[1]
 DRAWS = ("chain", "draw")
 
 
@@ -40,3 +47,12 @@ def run_stock_nuts(bound, draws):
         mcmc = MCMC(NUTS(bound), num_warmup=200, num_samples=draws, progress_bar=False)
         mcmc.run(jax.random.key(0))
     return mcmc
+
+
+def run_page(page, **names):
+    """Run a page's Python blocks in turn, and return what they defined."""
+    names["jd"] = jd
+    for block in re.findall(r"```python\n(.*?)```", (ROOT / page).read_text(), re.DOTALL):
+        exec(block, names)
+    plt.close("all")
+    return names

@@ -133,6 +133,7 @@ def test_summary_and_figure_keep_the_users_text_as_text(well_fit, well_series, t
     assert "&lt;b&gt;level" in summary._repr_html_()
     figure = well_fit.plot()
     figure.savefig(tmp_path / "fit.png")
+    assert well_fit._repr_html_() == summary._repr_html_()
     assert [axes.get_xlabel() for axes in figure.axes].count(well_series.name) == 3
 
 

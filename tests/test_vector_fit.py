@@ -1,5 +1,7 @@
 """Fits in the plane, through the public interface."""
 
+from dataclasses import replace
+
 import arviz as az
 import numpy as np
 import pandas as pd
@@ -9,7 +11,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 import jdbayes as jd
 from benchmarks.vector_cases import LINEAR, linear_logpdf
 from jdbayes.results.densities import VECTOR_TOLERANCE
-from tests.helpers import DRAWS, assert_holds
+from tests.helpers import DRAWS, assert_holds, run_page
 
 NAMES, UNITS = ["<b>rate</b> in $ and $", "price"], np.array([0.01, 50.0])
 STATES = np.array([[0.5, 0.0], [1.5, 0.5], [0.0, 1.0], [0.5, -0.5]])
@@ -108,3 +110,22 @@ def test_summary_arviz_and_figure(fit, tmp_path):
     assert "price" in [axes.get_xlabel() for axes in figure.axes]
     with pytest.raises(ValueError, match="coordinates must be two of"):
         fit.plot(["price", "volume"])
+
+
+def test_a_saved_fit_forecasts_checks_and_settles_in_the_plane(fit, tmp_path):
+    fit.save(tmp_path / "fit.nc")
+    loaded = jd.load(tmp_path / "fit.nc")
+    paths = loaded.forecast(1, start=STATES[0] * UNITS)
+    assert paths.dims == (*DRAWS, "step", "coordinate")
+    assert_array_equal(paths, fit.forecast(1, start=STATES[0] * UNITS))
+    assert loaded.check().problems == []
+    states = loaded.stable_states()
+    assert (states["count"] == 1).mean() > 0.9
+    assert_holds(states.location[:, :, 0], 0.0)
+
+
+def test_the_page_on_several_dimensions_runs(fit, monkeypatch):
+    """On this fit, with the page's names: its own first line is that of the fixture."""
+    renamed = replace(fit._run, transitions=replace(fit.transitions, names=("a", "b")))
+    monkeypatch.setattr(jd, "fit", lambda frame: jd.Fit(renamed))
+    assert run_page("docs/dimensions.md", frame=None)["fit"].transitions.names == ("a", "b")

@@ -101,7 +101,13 @@ class _Attempt:
         self.glides, self.shift = 0, Shift(np.nan, 0.0)
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan.laplace, count, rng, bar.update)
-        self._retilt(self.chains.warm_up(), 16)
+        early = self.chains.warm_up()
+        retilted = self._retilt(early, 40)
+        self.hopeless = (
+            retilted
+            and isinstance(self.plan, GridPlan)
+            and self.plan.is_hopeless(early.theta[:, 1:])
+        )
 
     def _retilt(self, draws: Draws, count: int) -> bool:
         if not (self.on_grid and isinstance(old := self.plan, GridPlan)):
@@ -156,7 +162,7 @@ class _Attempt:
             self._sample(draws)
         self._check_resolution()
         # A better tilt costs far less than a finer grid.
-        if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 48):
+        if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 80):
             self._sample(draws)
             self._check_resolution()
 
@@ -214,9 +220,11 @@ def _first_resolved(
             kept = chains * (draws or 0) * 3 * plan.space.size
             check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
             made.append(attempt := _Attempt(plan, target, chains, rng, bar))
-            if attempt.complete(draws):
+            if not attempt.hopeless and attempt.complete(draws):
                 break
         else:
+            if attempt.hopeless:
+                attempt.complete(draws)
             if draws is None:
                 attempt.converge()
         return replace(attempt.result(), refinements=len(made) - 1)

@@ -12,8 +12,8 @@ from jdbayes.observations.clock import Clock
 from jdbayes.observations.recording import Recording
 from jdbayes.observations.transforms import Transform
 
-# A step this many times longer than nine in ten says little, and costs much to bridge.
-LONGEST_GAP = 32
+# A step over so many times longer than this quantile says little, and costs much to bridge.
+LONGEST_GAPS = {0.9: 32.0, 0.998: 1.5}
 
 
 @dataclass(frozen=True)
@@ -86,14 +86,21 @@ class Transitions:
         ]
         return bool(max(kept) < 2 / np.sqrt(len(some)))
 
+    @property
+    def gaps(self) -> Floats:
+        """The time since the observation before, whether that was stale or not."""
+        after_stale = self.follows & np.roll(self.stale, 1)
+        return np.where(after_stale, np.diff(self.step, prepend=0), self.step)
+
     def recorded(self, name: str, states: Floats) -> Floats:
         """A field of the coordinates' `Recording`s, at states (n, d)."""
         return np.column_stack(list(map(lambda r, x: r.at(name, x), self.recordings, states.T)))
 
     @cached_property
     def informative(self) -> "Transitions":
-        """Those that the likelihood holds: neither stale nor across a very long gap."""
-        keep = ~self.stale & (self.step <= LONGEST_GAP * np.quantile(self.step[~self.stale], 0.9))
+        """Those that the likelihood holds: neither stale nor across a rare, long gap."""
+        usual = np.quantile(self.step[~self.stale], list(LONGEST_GAPS), method="higher")
+        keep = ~self.stale & (self.step <= min(usual * list(LONGEST_GAPS.values())))
         return self if keep.all() else self.take(np.flatnonzero(keep))
 
     def __len__(self) -> int:

@@ -23,6 +23,8 @@ from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.posterior.tilt import errors, tilted
 
 TILT_DRAWS = 8
+# An error in the log likelihood with this sd is beyond any tilt.
+GROSS = 3.0
 
 
 @dataclass(frozen=True)
@@ -50,7 +52,7 @@ class GridPlan(Plan):
             return plan
         plan = plan.tilted(theta)
         # Laplace draws stray, so only a gross error is acted on before sampling.
-        return plan if plan.error(theta) < 12 * NEGLIGIBLE else plan.finer() or plan
+        return plan if plan.error(theta) < GROSS else plan.finer() or plan
 
     @property
     def target(self) -> Target:
@@ -106,6 +108,10 @@ class GridPlan(Plan):
         if self.transitions.forgetful or self.error(thinned(draws, TILT_DRAWS)) < NEGLIGIBLE:
             return self
         return self.tilted(draws, typical=True)
+
+    def is_hopeless(self, theta: Floats) -> bool:
+        """Whether the error is gross at these draws of the posterior, even with the tilt."""
+        return not self.transitions.forgetful and self.error(thinned(theta, TILT_DRAWS)) > GROSS
 
     def finer(self) -> "GridPlan | None":
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)

@@ -105,17 +105,17 @@ class Grids:
         return self.table(fineness=2.0 * getattr(grid, "fineness", 1.0))
 
     def finer(self, grid: Grid, reference: Grid, theta: Floats) -> Grid | None:
-        """A matrix for the fitted sigma with more sub-steps, unless that would be too slow.
+        """A matrix for the fitted sigma with more nodes or sub-steps, unless that would be too slow.
 
         What was checked against a table can only have failed in its interpolation.
         """
         if isinstance(reference, Table) and isinstance(grid, Table):
             return self.table(fineness=1.5 * grid.fineness) if grid.fineness < 2 else None
         axis = self._fitted_axis(theta, 6)
-        squarings, least = (
-            (grid.squarings + 1, len(grid.nodes) + 1) if isinstance(grid, Matrix) else (2, 0)
-        )
-        size = round_up(max(1.1 * self._nodes(axis, squarings), least), 64)
+        squarings, nodes = (grid.squarings, len(grid.nodes)) if isinstance(grid, Matrix) else (2, 0)
+        # If the fitted sigma needs far more nodes than there were, they alone may be enough.
+        squarings += self._nodes(axis, squarings) < 1.5 * nodes
+        size = round_up(max(1.1 * self._nodes(axis, squarings), nodes + 1), 64)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 
     def reference(self, grid: Grid, theta: Floats, extra: int = 0) -> Grid:

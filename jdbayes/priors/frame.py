@@ -104,10 +104,13 @@ def dithered_changes(transitions: Transitions) -> Floats:
     return transitions.changes + noise.reshape(transitions.x.shape)
 
 
+def _bins(x: Floats) -> list[np.ndarray]:
+    return np.array_split(np.argsort(x, kind="stable"), np.clip(len(x) // 60, 2, 24))
+
+
 def _pilot(x: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
     """Residuals about a rough trend, and their robust sd in bins of the state."""
-    order = np.argsort(x, kind="stable")
-    bins = np.array_split(order, np.clip(len(x) // 60, 2, 24))
+    bins = _bins(x)
     states = np.array([np.median(x[members]) for members in bins])
     trend = np.array([np.median(change[members]) for members in bins])
     slope = np.polyfit(states - states.mean(), trend, 1)[0] if np.ptp(states) > 0 else 0.0
@@ -184,9 +187,13 @@ def measure(
     if scale is None:
         log_pilot += np.log(trend(controls))
         log_pilot += smoothed(place.position(states), log_sd - np.log(trend(states)))
-    # A change of one tick is never a jump.
-    least = EDGE_IN_TICKS * transitions.recordings[0].at("tick", np.append(centre, controls))
-    edges = np.maximum(EDGE_IN_STEPS * step * np.exp(np.append(0, log_pilot)), least)
+    edges = EDGE_IN_STEPS * step * np.exp(np.append(0, log_pilot))
+    if scale is None:
+        # Where steps are long, jumps as small as a typical one could stand in for all the noise.
+        lengths = [np.median(some.step[at]) / some.typical_step for at in _bins(some.x)]
+        edges[1:] *= np.exp(smoothed(place.position(states), np.log(np.maximum(lengths, 1)) / 2))
+        ticks = transitions.recordings[0].at("tick", np.append(centre, controls))
+        edges = np.maximum(edges, EDGE_IN_TICKS * ticks)
     hole = edge or edges[0]
     return Frame(
         **vars(place),

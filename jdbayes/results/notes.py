@@ -42,7 +42,7 @@ def _data(data: Transitions) -> Iterator[str]:
     ]:
         yield f"Incomplete rows count as missing: {', '.join(lacking)}."
     if gaps := len(data) - len(data.informative) - data.stale.sum():
-        yield f"Very long gaps start a new path: {gaps}."
+        yield f"Rare, long gaps start a new path: {gaps}."
     if data.stale.any():
         yield f"Stale values count as missing: {data.stale.sum()} that repeat the one before."
 

@@ -55,5 +55,4 @@ def prior_draws(space: Space, shape: tuple[int, ...], seed: int) -> Floats:
 
 def replicate(space: Space, theta: Floats, data: Transitions, seed: int) -> Floats:
     """Series with the data's first points and steps."""
-    own = np.where(data.follows & np.roll(data.stale, 1), np.diff(data.step, prepend=0), data.step)
-    return simulate(space, theta, data.vectors[0], data.follows, own, seed)
+    return simulate(space, theta, data.vectors[0], data.follows, data.gaps, seed)

@@ -1,0 +1,26 @@
+"""The code in the README and the docs runs, on shorter series and with few draws."""
+
+import numpyro.infer
+import pytest
+
+import jdbayes as jd
+from tests.helpers import ROOT, run_page
+
+PAGES = [
+    page.relative_to(ROOT)
+    for page in [ROOT / "README.md", *sorted(ROOT.glob("docs/*.md"))]
+    if "```python" in page.read_text() and page.stem != "dimensions"  # test_vector_fit runs that
+]
+
+
+@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning", "ignore:Estimated shape")
+@pytest.mark.parametrize("page", PAGES, ids=str)
+def test_the_code_on_a_page_runs(page, well_series, monkeypatch, tmp_path):
+    fit, mcmc, prices = jd.fit, numpyro.infer.MCMC, jd.datasets.henry_hub()["2010":"2012"]
+    monkeypatch.setattr(jd, "fit", lambda *a, **k: fit(*a, **k | {"chains": 2, "draws": 10}))
+    monkeypatch.setattr(jd.datasets, "henry_hub", lambda: prices)
+    monkeypatch.setattr(
+        numpyro.infer, "MCMC", lambda k, **_: mcmc(k, num_warmup=20, num_samples=20)
+    )
+    monkeypatch.chdir(tmp_path)
+    assert run_page(page, data=well_series)["fit"].diagnostics.draws >= 20
