@@ -1,3 +1,5 @@
+import os
+
 import jax
 import matplotlib
 import numpy as np
@@ -8,6 +10,14 @@ import jdbayes as jd
 from benchmarks.cases import CASES
 
 matplotlib.use("Agg")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _shared_compilations(tmp_path_factory):
+    """The workers of one run compile many of the same programs."""
+    folder = tmp_path_factory.getbasetemp()
+    folder = folder.parent if "PYTEST_XDIST_WORKER" in os.environ else folder
+    jax.config.update("jax_compilation_cache_dir", str(folder / "compiled"))
 
 
 @pytest.fixture

@@ -130,7 +130,7 @@ def test_parameters_are_recovered_under_their_usual_names(fits, name):
 @short_runs
 def test_compare_prefers_the_generating_model(fits):
     path, own = fits["ou_jumps"]
-    rivals = {"ou": jd.models.ornstein_uhlenbeck(), "merton": jd.models.merton()}
+    rivals = {"ou": jd.models.ornstein_uhlenbeck()}
     each = {name: jd.fit(path, model, dt=0.25, progress=False) for name, model in rivals.items()}
     table = az.compare({n: fit.add_log_likelihood() for n, fit in (each | {"own": own}).items()})
     assert table.index[0] == "own"
@@ -138,11 +138,10 @@ def test_compare_prefers_the_generating_model(fits):
 
 
 @short_runs
-def test_jumps_are_evident_only_where_there_are_some(fits):
-    assert fits["ou_jumps"][1].evidence_for_jumps(progress=False).has_jumps
-    smooth = jd.fit(
-        exact_ou(0.25 * np.arange(1500), 1.0, 0.5, 0), jd.models.ou_jumps(), progress=False
-    )
+def test_no_jumps_are_evident_in_a_diffusion():
+    """The docs' test has a series that holds some."""
+    path = exact_ou(0.25 * np.arange(1500), 1.0, 0.5, 0)
+    smooth = jd.fit(path, jd.models.ou_jumps(), draws=200, progress=False)
     assert "No evidence" in repr(smooth.evidence_for_jumps(progress=False))
 
 

@@ -1,5 +1,7 @@
 """The code in the README and the docs runs, on shorter series and with few draws."""
 
+from functools import partial
+
 import numpyro.infer
 import pytest
 
@@ -17,10 +19,15 @@ PAGES = [
 @pytest.mark.parametrize("page", PAGES, ids=str)
 def test_the_code_on_a_page_runs(page, well_series, monkeypatch, tmp_path):
     fit, mcmc, prices = jd.fit, numpyro.infer.MCMC, jd.datasets.henry_hub()["2010":"2012"]
-    monkeypatch.setattr(jd, "fit", lambda *a, **k: fit(*a, **k | {"chains": 2, "draws": 10}))
+    monkeypatch.setattr(jd, "fit", lambda *a, **k: fit(*a, **k | {"chains": 2, "draws": 20}))
     monkeypatch.setattr(jd.datasets, "henry_hub", lambda: prices)
     monkeypatch.setattr(
         numpyro.infer, "MCMC", lambda k, **_: mcmc(k, num_warmup=20, num_samples=20)
     )
+    start = {"init_strategy": numpyro.infer.init_to_feasible, "step_size": 0.1}
+    brief = partial(numpyro.infer.NUTS, **start, adapt_step_size=False, max_tree_depth=3)
+    monkeypatch.setattr(numpyro.infer, "NUTS", brief)
     monkeypatch.chdir(tmp_path)
-    assert run_page(page, data=well_series)["fit"].diagnostics.draws >= 20
+    defined = run_page(page, data=well_series)
+    assert defined["fit"].diagnostics.draws >= 20
+    assert page.stem != "models" or defined["evidence"].has_jumps

@@ -71,7 +71,8 @@ def test_every_drift_is_continuous_and_turns_inward():
     assert_allclose(drift[:, [0, 2]], drift[:, [1, 3]], atol=1e-5)
     assert (drift[:, 4:] * x[4:] < 0).all()
     slopes = (drift[:, [5, 7]] - drift[:, [4, 6]]) / (1e6 * width)
-    assert_allclose(slopes, slopes[0, 0])
+    log_tails = np.log(-slopes * FRAME.dt * (FRAME.spread / FRAME.change) ** 2)
+    assert stats.kstest(log_tails.ravel(), "norm").pvalue > 1e-3
 
 
 def test_jumps_keep_away_from_the_origin():

@@ -139,7 +139,8 @@ def test_the_sampler_keeps_the_joint_distribution():
     rng, replicates = np.random.default_rng(0), 600
     x, u = rng.normal(size=(5, 2)), rng.standard_normal((replicates, 6))
     space = Space.non_centred(Spiral(), measure_vectors(read(rng.normal(size=(50, 2)))))
-    space = replace(space, whitening=replace(space.whitening, loc={"u": np.zeros(6)}))
+    plain = replace(space.whitening, loc={"u": np.zeros(6)}, scale={"u": np.ones(6)})
+    space = replace(space, whitening=plain)
     seen = survey(space, np.zeros(6), x, x + 0.7, DT)._replace(roughness=np.full(5, 9.0))
     shared = ImputedSkeleton.build(
         None, seen._replace(jump_probability=np.full(5, 0.3)), np.full(5, SUBSTEPS)

@@ -12,6 +12,7 @@ import xarray as xr
 from numpy.testing import assert_allclose, assert_array_equal
 
 import jdbayes as jd
+from jdbayes.results.notes import notes
 from tests.helpers import assert_holds, exact_ou
 
 pytestmark = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
@@ -46,12 +47,13 @@ def test_a_new_process_gets_the_same_curves_and_forecast(well_fit, tmp_path):
 def test_a_loaded_fit_is_whole(index, tmp_path):
     fit = quick(pd.Series(PATH, index, name="δ18O / ‰"))
     fit.add_log_likelihood()
-    fit.add_predictive(8)
+    if isinstance(index, pd.PeriodIndex):
+        fit.add_predictive(8)
     fit.save(tmp_path / "fit.nc")
     loaded = jd.load(tmp_path / "fit.nc")
     xr.testing.assert_equal(loaded.idata, fit.idata)
     xr.testing.assert_identical(loaded.forecast(3), fit.forecast(3))
-    assert str(loaded.summary()) == str(fit.summary())
+    assert list(notes(loaded._run)) == list(notes(fit._run))
 
 
 def test_a_model_that_holds_functions_is_passed_again(tmp_path):

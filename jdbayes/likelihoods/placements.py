@@ -68,7 +68,7 @@ class Placements(NamedTuple):
         """Their layout, and the jump flag of each sub-step in turn."""
         path = np.repeat(np.arange(len(self.substeps)), self.substeps)
         place = places_within(self.substeps)
-        shuffled = place[np.argsort(path + rng.random(len(path)))]
+        shuffled = place[np.argsort(path + rng.random(len(path))).argsort()]
         jumps = np.where(
             self.stratum[path] == ONE, place == self.place[path], shuffled < self.count[path]
         )

@@ -105,7 +105,7 @@ class Grids:
         return self.table(fineness=2.0 * getattr(grid, "fineness", 1.0))
 
     def finer(self, grid: Grid, reference: Grid, theta: Floats) -> Grid | None:
-        """A matrix for the fitted sigma with more nodes or sub-steps, unless that would be too slow.
+        """A matrix for the fitted sigma with more nodes or sub-steps, unless that is too slow.
 
         What was checked against a table can only have failed in its interpolation.
         """
