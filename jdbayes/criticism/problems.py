@@ -150,7 +150,7 @@ def _changes_with_time(values: Floats, states: Floats, level: float) -> float | 
 def _nonstationary(seen: Evidence) -> str | None:
     for what, values in (("drift", seen.z), ("noise", np.abs(seen.z))):
         if share := _changes_with_time(values, seen.data.vectors[0], seen.level):
-            when = seen.data.end_times[int(share * len(values))]
+            when = str(seen.data.end_times[int(share * len(values))]).removesuffix(" 00:00:00")
             return (
                 f"At the same states, the {what} differs before and after about {when}. Try "
                 "fitting the two stretches apart, or removing the trend."

@@ -94,7 +94,7 @@ def _net_jump(
     """
     alpha = eta / (eta + other_eta)
     g = other * (1 - alpha)
-    orders = np.arange(1.0, KOU_TERMS + 1)
+    orders = jnp.arange(1.0, KOU_TERMS + 1)
 
     def undo(last: tuple[Array, Array], m: Array) -> tuple[tuple[Array, Array], Array]:
         """The relative chance that downward jumps undo m upward ones, from that of fewer."""

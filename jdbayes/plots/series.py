@@ -5,6 +5,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 from matplotlib.axes import Axes
+from matplotlib.dates import ConciseDateFormatter
 
 from jdbayes.observations import Transitions
 from jdbayes.plots.style import DATA, JUMP, bands, labelled
@@ -33,6 +34,8 @@ def _observed(ax: Axes | None, data: Transitions, coordinate: int, title: str) -
     )
     if data.transform.kinds[coordinate] == "log" and values.max() > 10 * values.min():
         ax.set_yscale("log")
+    if isinstance(times, pd.DatetimeIndex):
+        ax.xaxis.set_major_formatter(ConciseDateFormatter(ax.xaxis.get_major_locator()))
     ax.margins(x=0.005)
     return ax, times, values
 
@@ -62,5 +65,5 @@ def forecast(
     counted = ax.get_xlabel() == "transition" or "time" not in paths.coords
     times = past[-1] + paths["step"] if counted else _plottable(paths["time"].to_index())
     bands(ax, times, paths if data.dimension == 1 else paths[..., axis])
-    ax.legend(loc="upper left", frameon=False)
+    ax.legend(frameon=False)
     return ax
