@@ -5,7 +5,7 @@ Data: US Energy Information Administration.
 
 import jdbayes as jd
 
-price = jd.datasets.henry_hub()["2009":"2019"]
+price = jd.datasets.henry_hub()["2010":"2013"]
 fit = jd.fit(price, jd.models.diffusion(), transform="log", time_unit="year")
 print(fit.summary())
 print(fit.check().statistics.round(3))

@@ -242,12 +242,14 @@ def sample(
     draws: int | None,
     seed: int,
     progress: bool,
+    refine: bool = True,
 ) -> Run:
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
             ahead = partial(_compile_ahead, transitions, likelihood, chains)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
-        run = _first_resolved(plan.attempts(likelihood, ImputedSkeleton), chains, draws, seed, bar)
+        attempts = islice(plan.attempts(likelihood, ImputedSkeleton), None if refine else 1)
+        run = _first_resolved(attempts, chains, draws, seed, bar)
     return replace(run, transitions=transitions, asked=likelihood)
 
 

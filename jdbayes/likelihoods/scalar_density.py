@@ -18,7 +18,8 @@ from jdbayes.likelihoods.stencil import Stencil
 from jdbayes.likelihoods.survey import Source, closed_form_terms
 from jdbayes.numerics import TINY, Floats, Integers, Leaf, over_draws, round_up
 
-MOST_NODES = 2048
+# For one process, and for the many draws of a fit, which each need a matrix.
+MOST_NODES, MOST_SHARED_NODES = 2048, 384
 LONGEST_AXIS = 300
 # Steps within this factor of one another share a matrix.
 GROUP = 4
@@ -95,17 +96,20 @@ class _Scheme(NamedTuple):
             ends = self.x[:, None], self.y[:, None]
             return closed_form_terms(source, theta, *ends, self.dt)[0 if jumps else 1]
         table = _whole_tables if jumps else _quiet_tables
-        groups = np.array_split(theta, -(-len(theta) * self.matrix.weights.size // CELLS_AT_ONCE))
+        count = max(CELLS_AT_ONCE // self.matrix.weights.size, 1)
+        groups = (theta[start : start + count] for start in range(0, len(theta), count))
         tables = (over_draws(table, source, group, self.matrix, batch=1) for group in groups)
         return np.concatenate([self.stencil.interpolate(group) for group in tables])
 
 
-def _schemes(x: Floats, y: Floats, dt: Floats, axis: Axis, closed_form: bool) -> Iterator[_Scheme]:
+def _schemes(
+    x: Floats, y: Floats, dt: Floats, axis: Axis, closed_form: bool, most: int
+) -> Iterator[_Scheme]:
     if closed_form:
         yield _Scheme(x, y, dt)
     for squarings in range(3, 16, 2):
         size = round_up(1.1 * nodes_needed(axis, squarings), 64)
-        if size > MOST_NODES:
+        if size > (most if squarings > 3 else MOST_NODES):
             return
         yield _Scheme(x, y, dt, *Matrix.build(x, y, dt, axis, size, dt.min(), squarings))
 
@@ -158,7 +162,8 @@ def _pieces(
         for half in (lower, ~lower):
             yield from _pieces(source, theta, points, index[half], tolerance)
         return
-    schemes = _schemes(x, y, dt, axis, bool(seen.closed_form.all()))
+    most = MOST_NODES if len(theta) == 1 else MOST_SHARED_NODES
+    schemes = _schemes(x, y, dt, axis, bool(seen.closed_form.all()), most)
     scheme, lost = _adequate(schemes, source, theta[:1], tolerance)
     yield index, scheme
     if lost.any():

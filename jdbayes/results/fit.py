@@ -250,7 +250,8 @@ class Fit:
         if not self.process().has_jumps:
             raise ValueError("This fit has no jumps to weigh. Ask a fit of jump_diffusion().")
         plain = replace(model, sizes=None) if isinstance(model, JumpDiffusion) else diffusion()
-        other = Fit(sample(plain, run.transitions, "auto", 4, 250, 0, progress))
+        # A diffusion meets large jumps by growing ever stiffer, and finer grids would only follow.
+        other = Fit(sample(plain, run.transitions, "auto", 4, 100, 0, progress, refine=False))
         return JumpEvidence.of(self.add_log_likelihood(), other.add_log_likelihood())
 
     @jax.enable_x64(True)
