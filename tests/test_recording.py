@@ -7,6 +7,7 @@ from scipy import signal
 
 import jdbayes as jd
 from jdbayes.observations import read
+from jdbayes.priors.frame import measure
 
 
 def series(seed, n=5000):
@@ -64,3 +65,8 @@ def test_gas_prices_have_their_cents_and_about_5_percent_are_stale():
     data = read(jd.datasets.henry_hub())
     assert_allclose(data.recordings[0].tick, 0.01)
     assert data.stale.mean() == pytest.approx(0.05, abs=0.01)
+
+
+@pytest.mark.parametrize(("tick", "levels"), [(0.05, 5), (3.0, 3)])
+def test_the_drift_is_too_smooth_to_dig_a_well_at_each_tick(tick, levels):
+    assert measure(read(tick * np.round(series(1) / tick))).levels == levels

@@ -15,6 +15,7 @@ from jdbayes.posterior.rounding import measure_rounding
 from jdbayes.posterior.target import Space, Target
 from jdbayes.posterior.vector_plan import VectorPlan
 from jdbayes.priors import AnyFrame
+from jdbayes.priors.frame import finest_level
 
 MOST_LEVELS = 7
 # A dense preconditioner is refitted in time that grows as the cube of this.
@@ -51,7 +52,8 @@ def prepare(
     space = Space.non_centred(model, frame, measure_rounding(transitions, frame))
     check_size("The model's parameters", space.size, MOST_PARAMETERS, "Ask for less detail.")
     laplace = approximate(kind.first_target(space, transitions, begun))
-    room = frame.levels < MOST_LEVELS and space.size < MOST_DEEPENED_SIZE
+    most = min(MOST_LEVELS, finest_level(frame, transitions))
+    room = frame.levels < most and space.size < MOST_DEEPENED_SIZE
     if deepen and room and _needs_more_levels(laplace, space):
         return prepare(model, replace(frame, levels=frame.levels + 1), transitions, deepen)
     return kind.around(transitions, laplace)

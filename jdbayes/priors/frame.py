@@ -1,6 +1,7 @@
 """The scales that priors are stated in, so that a change of units changes nothing else."""
 
 import math
+import sys
 from dataclasses import dataclass
 from typing import Any
 
@@ -136,6 +137,20 @@ def _growing_noise(states: Floats, log_sd: Floats, ends: Floats) -> tuple[float,
     return float(anchor[best]), float(width[best])
 
 
+def finest_level(place: Domain, transitions: Transitions) -> int:
+    """The most wavelet levels that cannot tell neighbouring ticks apart.
+
+    A finer drift could dig a well at each tick, and the likelihood would have no bound.
+    """
+    recording = transitions.recordings[0]
+    if transitions.dimension > 1 or not recording.tick.any():
+        return sys.maxsize
+    span = np.ptp(np.arcsinh((np.array([place.low, place.high]) - place.anchor) / place.width))
+    ticks = span * np.hypot(recording.states - place.anchor, place.width) / recording.tick
+    # The last level's wavelength is 8 / 3 of the domain over 2^levels. It must exceed two ticks.
+    return max(int(np.log2(1.2 * np.quantile(ticks, 0.1))), 2)
+
+
 def measure(
     transitions: Transitions,
     scale: Any = None,
@@ -207,6 +222,6 @@ def measure(
         change=float(change),
         typical=typical,
         seen=ends,
-        levels=levels or 5,
+        levels=levels or min(5, finest_level(place, transitions)),
         rungs=4 if reach < 12 * hole else 6 if reach < 60 * hole else 8,
     )
