@@ -10,14 +10,19 @@ from numpyro.infer import MCMC
 from jdbayes.arguments import check_count
 from jdbayes.inference.approximate import Approximation, approximate
 from jdbayes.inference.from_mcmc import read_mcmc
+from jdbayes.inference.run import Run
 from jdbayes.inference.sampling import FEWEST_DRAWS, finished, sample
 from jdbayes.limits import MOST_CHAINS
 from jdbayes.models import BoundModel, Model, jump_diffusion
-from jdbayes.models.base import check_likelihood
-from jdbayes.observations import read_for_fitting
 from jdbayes.posterior.plan import Likelihood
 from jdbayes.results import storage
+from jdbayes.results.diffusion_fit import DiffusionFit
 from jdbayes.results.fit import Fit
+from jdbayes.results.markov_fit import MarkovFit
+
+
+def fit_of(run: Run) -> Fit:
+    return MarkovFit(run) if run.transitions.discrete else DiffusionFit(run)
 
 
 def fit(
@@ -42,7 +47,8 @@ def fit(
 
     Args:
         data: An array (n,) or (n, d); a pandas, xarray or polars series or table; or a list of
-            them that are paths of one process. Missing values lengthen the step.
+            them that are paths of one process. Missing values lengthen the step. For
+            `markov_chain`, labels.
         model: By default, `jd.models.jump_diffusion()`.
         dt: The time between rows. Without it or `times`, it is read from the index, or is 1.
         times: The time of each row, or a list of such arrays for a list of paths.
@@ -72,26 +78,25 @@ def fit(
         raise ValueError("A rough fit imputes no skeleton. Leave out likelihood= or method=.")
     chains, seed = check_count("chains", chains, 1, MOST_CHAINS), check_count("seed", seed, 0)
     draws = None if draws is None else check_count("draws", draws, FEWEST_DRAWS)
-    transitions = read_for_fitting(data, dt, times, time_unit, transform, tick)
-    check_likelihood(likelihood, transitions)
+    transitions = model.read(data, likelihood, dt, times, time_unit, transform, tick)
     with jax.enable_x64(True):
         if method == "nuts":
-            return Fit(
+            return fit_of(
                 finished(sample(model, transitions, likelihood, chains, draws, seed, progress))
             )
-        return Fit(finished(approximate(model, transitions, method, chains, draws, seed)))
+        return fit_of(finished(approximate(model, transitions, method, chains, draws, seed)))
 
 
 def from_numpyro(bound: BoundModel, mcmc: MCMC) -> Fit:
     """The fit given by a finished NumPyro run of `bound = model.bind(data)`."""
     with jax.enable_x64(True):
-        return Fit(finished(read_mcmc(bound, mcmc)))
+        return fit_of(finished(read_mcmc(bound, mcmc)))
 
 
 def load(path: str | os.PathLike, model: Model | None = None) -> Fit:
     """A fit that `fit.save` wrote. If its model held your own functions, pass that model again."""
     run, groups = storage.load(path, model)
-    loaded = Fit(run)
+    loaded = fit_of(run)
     for name, group in groups.items():
         loaded.idata[name] = xr.DataTree(group)
     return loaded

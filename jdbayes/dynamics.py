@@ -1,7 +1,7 @@
 """The coefficients of one jump diffusion: all that a likelihood knows of a model."""
 
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import partial
 from typing import Any
 
@@ -13,6 +13,8 @@ from jax import Array
 from jax.typing import ArrayLike
 
 from jdbayes.laws import HollowMixture, NormalMixture, OtherLaw, ScaledLaw, size_law
+from jdbayes.laws.derived import Blend, PushForward, small_mean
+from jdbayes.laws.stable import StableTail, TruncatedStable
 
 type Coefficient = ArrayLike | Callable[[Array], ArrayLike]
 
@@ -43,22 +45,67 @@ def value_at(coefficient: Any, state: Array) -> Any:
     return coefficient(state[0] if state.shape == (1,) else state)
 
 
+def of_vectors(function: Callable[..., Any]) -> Callable[..., Any]:
+    """A function of states (d,) as a coefficient, which is handed scalars where d is 1."""
+    return lambda *states: function(*map(jnp.atleast_1d, states))
+
+
 @dataclass(frozen=True, eq=False)
 class Dynamics:
     """dX = drift(X) dt + sigma(X) dW + jumps at rate(X) with law sizes(X), not compensated.
 
     Each coefficient is a constant or a function of one state. The methods take a state of shape
-    (d,); a scalar process's functions are handed a scalar.
+    (d,); a scalar process's functions are handed a scalar. With `jump`, `sizes` is the law of a
+    mark, and jump(state, mark) the jump. `known_jumps` count only once `finite` has added them.
+    A drift too jagged for the trapezoid rule is taken at the `left_point` of each sub-step.
     """
 
     drift: Coefficient = 0.0
     sigma: Coefficient = 1.0
     rate: Coefficient = 0.0
     sizes: Any = None
+    jump: Callable[[Array, Array], ArrayLike] | None = None
+    known_jumps: TruncatedStable | None = None
+    left_point: bool = field(default=False, kw_only=True, repr=False)
 
     @property
     def has_jumps(self) -> bool:
         return self.sizes is not None
+
+    def finite(self, dt: Array | float) -> "Dynamics":
+        """With the known jumps that matter over dt among the others, and the rest as diffusion."""
+        if (known := self.known_jumps) is None:
+            return self
+
+        def cutoff(x: Array) -> Array:
+            return known.cutoff_for((self.sigma_at(x) ** 2).sum(1).min(), dt)
+
+        def sigma(x: Array) -> Array:
+            own, added = self.sigma_at(x), known.variance_under(cutoff(x))
+            if len(x) == 1 or not jnp.ndim(value_at(self.sigma, x)):
+                return jnp.sqrt(own[0, 0] ** 2 + added)
+            return jnp.linalg.cholesky(own @ own.T + added * jnp.eye(len(x)))
+
+        def rate(x: Array) -> Array:
+            return self.rate_at(x) + len(x) * known.rate_above(cutoff(x))
+
+        def sizes(x: Array) -> Any:
+            tail = StableTail(known, cutoff(x), len(x))
+            share = 1 - self.rate_at(x) / rate(x)
+            return Blend(self.sizes_at(x), tail, share) if self.has_jumps else tail
+
+        parts = lambda x: self.drift_at(x) - known.compensation(cutoff(x)), sigma, rate, sizes
+        return Dynamics(*map(of_vectors, parts), left_point=self.left_point)
+
+    def compensation_at(self, state: Array) -> Array:
+        """The compensated drift, with a cut at jumps of norm 1, less the drift between jumps."""
+        if not self.has_jumps:
+            return jnp.zeros_like(state)
+        return self.rate_at(state) * small_mean(self.sizes_at(state), len(state))
+
+    def uncompensated(self) -> Any:
+        """The process whose compensated drift is this one's `drift`."""
+        return replace(self, drift=of_vectors(lambda x: self.drift_at(x) - self.compensation_at(x)))
 
     def over(self, span: Array | float) -> "Dynamics":
         """The coefficients as they appear between observations this far apart."""
@@ -97,7 +144,7 @@ class Dynamics:
             if shape not in [count * (d,) for count in allowed]:
                 raise ValueError(f"{name} has shape {shape}, but the state has {d} coordinates.")
 
-    def is_normal_mixture(self, state: Array) -> bool:
+    def has_closed_form(self, state: Array) -> bool:
         return not self.has_jumps or not isinstance(self.sizes_at(state), OtherLaw)
 
     def drift_at(self, state: Array) -> Array:
@@ -111,7 +158,14 @@ class Dynamics:
         return jnp.asarray(value_at(self.rate, state) if self.has_jumps else 0.0, float)
 
     def sizes_at(self, state: Array) -> Any:
-        return size_law(value_at(self.sizes, state))
+        law = size_law(value_at(self.sizes, state))
+        return law if self.jump is None else PushForward(law, partial(self.jump_at, state))
+
+    def jump_at(self, state: Array, mark: Array) -> Array:
+        if self.jump is None:
+            return mark
+        size = self.jump(state[0], mark[0]) if state.shape == (1,) else self.jump(state, mark)
+        return jnp.atleast_1d(jnp.asarray(size, float))
 
     def mixture_at(self, state: Array) -> Any:
         sizes = self.sizes_at(state)
@@ -173,8 +227,9 @@ class Rounded(Dynamics):
 
         own = process.sigma
         noise = Scaled(widened(own.base, None), own.factor) if isinstance(own, Scaled) else sigma
-        jumps = process.rate, process.sizes
-        return cls(drift, noise, *jumps, process=process, variance=variance, lean=lean)
+        own_fields = {"process": process, "variance": variance, "lean": lean}
+        jumps = process.rate, process.sizes, process.jump
+        return cls(drift, noise, *jumps, left_point=process.left_point, **own_fields)  # type: ignore[arg-type]
 
     def over(self, span: Array | float) -> "Rounded":
         return self.of(self.process, self.variance, self.lean, span)

@@ -6,6 +6,7 @@ MOST_ROWS = 20_000_000
 MOST_IMPUTED = 1_000_000
 MOST_PARAMETERS = 2500
 MOST_RUNGS = 24
+MOST_LAGS = 12
 MOST_CHAINS = 256
 # Numbers in any one array that is kept or returned: 2 GB of them.
 MOST_VALUES = 250_000_000

@@ -53,3 +53,15 @@ def determinant(matrix: Array) -> Array:
     if matrix.shape[-1] == 2:
         return matrix[..., 0, 0] * matrix[..., 1, 1] - matrix[..., 0, 1] * matrix[..., 1, 0]
     return _determinant(matrix)
+
+
+def eigh(matrix: Array) -> tuple[Array, Array]:
+    """Eigenvalues, in any order, and eigenvectors of symmetric matrices."""
+    if matrix.shape[-1] != 2:
+        return jnp.linalg.eigh(matrix)
+    mean, half_gap = (matrix[..., 0, 0] / 2 + sign * matrix[..., 1, 1] / 2 for sign in (1, -1))
+    shear = (matrix[..., 0, 1] + matrix[..., 1, 0]) / 2
+    radius, angle = jnp.hypot(half_gap, shear), jnp.arctan2(shear, half_gap) / 2
+    cos, sin = jnp.cos(angle), jnp.sin(angle)
+    vectors = jnp.stack([jnp.stack([cos, -sin], -1), jnp.stack([sin, cos], -1)], -2)
+    return jnp.stack([mean + radius, mean - radius], -1), vectors

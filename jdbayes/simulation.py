@@ -8,6 +8,7 @@ import jax.numpy as jnp
 from jax import Array
 
 from jdbayes.dynamics import Dynamics
+from jdbayes.markov import Kernel
 
 # The most that a step may be of the time in which drift or sigma acts.
 ROUGHEST = 0.15
@@ -85,3 +86,12 @@ def walk(
         going, step, _Walker(start, span, hazard, key, jnp.array(0), jnp.array(False))
     )
     return jnp.where((last.left > 0) & ~last.done, jnp.nan, last.x), span - last.left
+
+
+def advance(
+    process: Dynamics | Kernel, state: Array, span: Array, substeps: int, key: Array
+) -> Array:
+    """The state at the next observation."""
+    if isinstance(process, Kernel):
+        return process.advance(state, key)
+    return walk(process.over(span), state, span, substeps, key)[0]

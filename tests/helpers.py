@@ -1,5 +1,6 @@
 """Exact answers, and comparing a sampled posterior with them."""
 
+import itertools
 import re
 from pathlib import Path
 
@@ -22,6 +23,15 @@ def exact_ou(times, pull, sigma, seed):
     for factor, shock in zip(decay, shocks, strict=True):
         path.append(factor * path[-1] + shock)
     return np.array(path[1:])
+
+
+def members(shape, top):
+    """Every array of a net, by enumeration."""
+    arrays = np.array(list(itertools.product(range(-top, top + 1), repeat=np.prod(shape))))
+    for axis in range(len(shape)):
+        steps = np.diff(arrays.reshape(-1, *shape), axis=1 + axis)
+        arrays = arrays[np.abs(steps).reshape(len(arrays), -1).max(1) <= 1]
+    return arrays.reshape(-1, *shape)
 
 
 def assert_holds(draws, truth):

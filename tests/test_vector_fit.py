@@ -127,5 +127,5 @@ def test_a_saved_fit_forecasts_checks_and_settles_in_the_plane(fit, tmp_path):
 def test_the_page_on_several_dimensions_runs(fit, monkeypatch):
     """On this fit, with the page's names: its own first line is that of the fixture."""
     renamed = replace(fit._run, transitions=replace(fit.transitions, names=("a", "b")))
-    monkeypatch.setattr(jd, "fit", lambda frame: jd.Fit(renamed))
+    monkeypatch.setattr(jd, "fit", lambda frame: jd.DiffusionFit(renamed))
     assert run_page("docs/dimensions.md", frame=None)["fit"].transitions.names == ("a", "b")

@@ -20,6 +20,8 @@ LAGS = 10
 SMALLEST_CORRELATION = 0.04
 NEIGHBOURS = 16
 FEWEST_CYCLES = 4
+# What a model in discrete time can mend by looking further back.
+MORE_LAGS = ("observation_noise", "volatility_clustering", "memory")
 
 
 def autocorrelations(values: Floats, path: np.ndarray, lags: int) -> Floats:
@@ -191,8 +193,8 @@ def _no_sde(data: Transitions) -> str:
     return (
         f"This series is no SDE at this spacing: each value correlates by {kept:.2f} with the "
         "last, where a process in continuous time would keep some of its state. Drift and sigma "
-        "mean nothing here. Use a discrete-time Markov model, such as a mixture of "
-        "autoregressions. If the values are changes or returns, fit their cumulative sum."
+        "mean nothing here. Use a discrete-time Markov model, such as "
+        "jd.models.dependent_mixture(). If the values are changes or returns, fit their sum."
     )
 
 
@@ -207,5 +209,8 @@ def find_problems(data: Transitions, z: Floats) -> dict[str, str]:
         if failed := [column for column, text in texts.items() if text]:
             others = f" Likewise for {', '.join(failed[1:])}." if failed[1:] else ""
             where = f"For {failed[0]}: " if data.dimension > 1 else ""
-            found[name] = f"{where}{texts[failed[0]]}{others}"
+            text = str(texts[failed[0]])
+            if data.discrete and name in MORE_LAGS:
+                text = f"{text.split('. ')[0]}. Try a higher order=, in dependent_mixture."
+            found[name] = f"{where}{text}{others}"
     return found

@@ -8,7 +8,7 @@ from scipy import special
 from jdbayes.numerics import Floats, in_blocks, over_draws
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
-from jdbayes.simulation import walk
+from jdbayes.simulation import advance
 
 SUBSTEPS = 3
 
@@ -17,7 +17,7 @@ def _ends(space: Space, theta: Array, key: Array, x: Array, spans: Array) -> Arr
     dynamics = space.dynamics(theta)
 
     def one(start: Array, span: Array, key: Array) -> Array:
-        return walk(dynamics.over(span), start, span, SUBSTEPS, key)[0]
+        return advance(dynamics, start, span, SUBSTEPS, key)[: np.size(space.frame.centre)]
 
     return jax.vmap(one)(x, spans, jax.random.split(key, len(x)))
 
@@ -34,7 +34,7 @@ def residuals(space: Space, theta: Floats, data: Transitions, seed: int) -> Floa
         ends = over_draws(_ends, space, theta, x, spans, batch=4, seed=rng)
         return ends.swapaxes(0, 1)
 
-    gaps = in_blocks(block, x, data.step[order]) - y[:, None]
+    gaps = in_blocks(block, data.states[order], data.step[order]) - y[:, None]
     tick = data.recorded("tick", x)[:, None]
     gaps += tick * (rng.random(gaps.shape) - rng.random(tick.shape))
     uniform = ((gaps < 0).sum(1) + rng.random(x.shape)) / (len(theta) + 1)

@@ -8,7 +8,7 @@ import optax
 from scipy.special import softmax
 
 from jdbayes.inference.diagnostics import MAX_PARETO_K
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.models.base import Model
 from jdbayes.numerics import Floats, compiled, on_all_cores
 from jdbayes.observations import Transitions
@@ -59,6 +59,8 @@ def approximate(
     seed: int,
 ) -> Run:
     rng, plan = np.random.default_rng(seed), model.plan(data)
+    if not plan.space.whitening.free.all():
+        raise ValueError("A net prior has no gradient, so it has no rough fit. Leave out method=.")
     target, mean, root = plan.rough() if method == "laplace" else _variational(plan.rough(), rng)
     count = chains * (draws or -(-DRAWS // chains))
     noise = rng.standard_normal((max(count, DRAWS), len(mean)))

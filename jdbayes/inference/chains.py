@@ -26,6 +26,13 @@ def _power(matrix: Floats, exponent: float) -> Floats:
     return vectors * values**exponent @ vectors.T
 
 
+def _inverse(root: Floats) -> Floats:
+    """From the left, for a root with a row of zeros for each entry that NUTS holds fixed."""
+    inverse, moving = np.zeros(root.T.shape), root.any(1)
+    inverse[:, moving] = np.linalg.inv(root[moving])
+    return inverse
+
+
 def refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
     """The preconditioner under which draws and their gradients have the same covariance.
 
@@ -33,10 +40,10 @@ def refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
     """
 
     def covariance(rows: Floats) -> Floats:
-        centred, weight = rows - rows.mean(0), 0.3 * len(root)
-        return (centred.T @ centred + weight * np.eye(len(root))) / (len(rows) + weight)
+        centred, size = rows - rows.mean(0), rows.shape[1]
+        return (centred.T @ centred + 0.3 * size * np.eye(size)) / (len(rows) + 0.3 * size)
 
-    spread, steepness = covariance(np.linalg.solve(root, z.T).T), covariance(gradient @ root)
+    spread, steepness = covariance(z @ _inverse(root).T), covariance(gradient @ root)
     half, inverse_half = _power(steepness, 0.5), _power(steepness, -0.5)
     return root @ _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
 
@@ -102,7 +109,7 @@ class Chains:
         if kind is ImputingGroup:  # given the paths, the parameters are more tightly held
             at_mode = ImputingGroup(target, rng.spawn(size), np.tile(laplace.mode, (size, 1)))
             at_mode.settle()
-            self.root = curvature_root(at_mode.evaluate, laplace.mode, np.eye(len(self.root)))
+            self.root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
 
     def _iterations(self, group: Group, roots: Any, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
@@ -115,7 +122,7 @@ class Chains:
             yield draw
 
     def run(self, count: int, adapt: bool = False) -> Draws:
-        roots = jax.device_put((self.root, np.linalg.inv(self.root)))
+        roots = jax.device_put((self.root, _inverse(self.root)))
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
             in_turns([self._iterations(g, roots, count, adapt) for g in self.groups], made)

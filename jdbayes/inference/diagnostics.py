@@ -31,6 +31,7 @@ def _rank_normalised(draws: Floats) -> Floats:
     )
 
 
+@np.errstate(invalid="ignore", divide="ignore")  # a column may take few values, or one
 def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     """For each column of draws (chain, draw, column)."""
     half = draws.shape[1] // 2
@@ -39,7 +40,7 @@ def rhat_and_ess(draws: Floats) -> tuple[Floats, Floats]:
     total = 2 * half * len(draws)
     ess = effective_sample_size(bulk)
     ceiling = total * np.log10(total)
-    return np.maximum(gelman_rubin(bulk), gelman_rubin(tail)), np.where(
+    return np.fmax(gelman_rubin(bulk), gelman_rubin(tail)), np.where(
         ess > 0, np.minimum(ess, ceiling), ceiling
     )
 

@@ -5,7 +5,7 @@ from dataclasses import replace
 import numpy as np
 from numpyro.infer import MCMC
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.models.base import BoundModel
 from jdbayes.posterior.coordinates import SUFFIX
 from jdbayes.posterior.plan import Likelihood

@@ -6,12 +6,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
 from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
+from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import Floats
+from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.target import Target
 
 SKELETON_BURN_IN = 20
@@ -36,6 +38,12 @@ class Draws(NamedTuple):
         return {name: column.astype(types.get(name, float)) for name, column in columns}
 
 
+@compiled
+def _regression(target: Target, bridges: Bridge | None, chain: int, theta: Array) -> tuple:
+    likelihood = target.given(jax.tree.map(lambda field: field[chain], bridges)).likelihood
+    return likelihood.regression(target.space.dynamics(theta))
+
+
 class Group:
     """Chains on a likelihood that has nothing imputed."""
 
@@ -44,19 +52,33 @@ class Group:
     def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
         self.target, self.rngs, self.z = jax.device_put(target), rngs, z
         self.bridges: Bridge | None = None
-        self.identity = jax.device_put(np.eye(z.shape[1]))
+        free = target.space.whitening.free
+        self.axes = jax.device_put(np.eye(len(free))[:, free])
+        self.nets = None if free.all() else NetMoves(target.space, rngs)
 
     def compilations(self) -> list[Callable[[], object]]:
         """Jobs that compile what sampling needs, and change nothing."""
-        unit, roots = np.ones(len(self.z)), (self.identity, self.identity)
+        unit, roots = np.ones(len(self.z)), (self.axes, jax.device_put(np.transpose(self.axes)))
         state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
         return [lambda: nuts_step.lower(self.target, roots, self.bridges, *state).compile()]
 
+    def _at(self, z: Floats) -> tuple[Floats, Floats]:
+        """Each chain's potential and its gradient."""
+        potential, gradient = map(np.array, zip(*map(self.target.evaluate, z), strict=True))
+        return potential, gradient
+
     def settle(self) -> None:
-        values = map(self.target.evaluate, self.z)
-        self.potential, self.gradient = map(np.array, zip(*values, strict=True))
+        self.potential, self.gradient = self._at(self.z)
+
+    def _regression(self, chain: int, z: Floats) -> tuple[Floats, Floats, Floats]:
+        return jax.device_get(_regression(self.target, self.bridges, chain, self.target.theta(z)))
 
     def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
+        if self.nets:
+            moved = self.nets.moved(
+                self.z, self.potential, lambda z: self._at(z)[0], self._regression
+            )
+            self.z, (self.potential, self.gradient) = moved, self._at(moved)
         state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
         moved = nuts_step(self.target, roots, self.bridges, *state)
         self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
@@ -83,13 +105,15 @@ class ImputingGroup(Group):
     def _leapfrog(self, root: Floats, z: Floats, momentum: Floats, step: Floats, count: int) -> End:
         return jax.device_get(leapfrog(self.target, root, self.bridges, z, momentum, step, count))
 
-    def _at(self, z: Floats) -> End:
-        return self._leapfrog(self.identity, z, 0 * z, np.zeros(len(z)), 0)
+    def _at(self, z: Floats) -> tuple[Floats, Floats]:
+        still = np.zeros((len(z), self.axes.shape[1]))
+        end = self._leapfrog(self.axes, z, still, np.zeros(len(z)), 0)
+        return end.potential, end.gradient
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """The potential and its gradient, given the first chain's paths."""
-        end = self._at(np.tile(z, (len(self.z), 1)))
-        return end.potential[0], end.gradient[0]
+        potential, gradient = self._at(np.tile(z, (len(self.z), 1)))
+        return potential[0], gradient[0]
 
     def _sweep(self) -> None:
         self.bridges = self.imputation.sweep(self.target.theta(self.z))
@@ -99,7 +123,7 @@ class ImputingGroup(Group):
             self._sweep()
 
     def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
-        momentum = np.array([rng.standard_normal(self.z.shape[1]) for rng in self.rngs])
+        momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
         for _ in range(self.glides):
             self._sweep()
@@ -108,5 +132,5 @@ class ImputingGroup(Group):
             self.z = np.where(accepted, end.z, self.z)
             momentum = np.where(accepted, end.momentum, -momentum)
         self._sweep()
-        _, _, self.potential, self.gradient, _ = self._at(self.z)
+        self.potential, self.gradient = self._at(self.z)
         return super().advance(roots, step_size)

@@ -38,12 +38,13 @@ def _step(
 ) -> tuple[Array, Array, Array, Array]:
     """The next z, potential and gradient, and the `Stats` as one vector.
 
-    The tree is built in v = inverse_root @ (z' - z), where the mass matrix is the identity.
+    The tree is built in v = inverse_root @ (z' - z), where the mass matrix is the identity. Entries
+    of z whose rows of the root are zero stay as they are.
     """
     momentum_key, tree_key = jax.random.split(jax.random.wrap_key_data(key))
-    unit, kinetic = jnp.ones_like(z), hmc_util.euclidean_kinetic_energy
+    unit, kinetic = jnp.ones(root.shape[1]), hmc_util.euclidean_kinetic_energy
     _, leapfrog = hmc_util.velocity_verlet(lambda v: target.potential(z + root @ v), kinetic)
-    momentum = jax.random.normal(momentum_key, z.shape)
+    momentum = jax.random.normal(momentum_key, unit.shape)
     start = hmc_util.IntegratorState(0 * unit, momentum, potential, gradient @ root)
     tree = hmc_util.build_tree(
         leapfrog, kinetic, start, unit, step_size, tree_key, max_tree_depth=MAX_TREE_DEPTH

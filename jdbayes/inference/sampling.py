@@ -3,35 +3,34 @@
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import cached_property, partial
 from itertools import islice
 from pathlib import Path
-from typing import Any
+from typing import Any, cast
 
 import jax
 import numpy as np
 from tqdm.auto import tqdm
 
 from jdbayes.inference.chains import WINDOWS, Chains, Interrupted, compile_for
+from jdbayes.inference.conjugate import draw_exactly
 from jdbayes.inference.diagnostics import (
     MAX_DIVERGENT_SHARE,
     MIN_ESS,
     ConvergenceWarning,
-    Diagnostics,
-    check_alive,
 )
 from jdbayes.inference.groups import Draws
+from jdbayes.inference.run import Run
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.limits import MOST_VALUES, check_size
 from jdbayes.models.base import Model
-from jdbayes.numerics import Floats
+from jdbayes.models.chain import MarkovChain
 from jdbayes.observations import Transitions
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan, Shift
-from jdbayes.posterior.prepare import prepare
-from jdbayes.posterior.report import Points, columns, report_points, reported
-from jdbayes.posterior.target import Space, Target
+from jdbayes.posterior.report import columns, report_points, reported
+from jdbayes.posterior.target import Target
 
 FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
@@ -39,55 +38,6 @@ EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
 # A skeleton chain that takes more iterations than this to forget its state gets glides.
 SLOW, MOST_GLIDES = 7, 12
-
-
-@dataclass(frozen=True)
-class Run:
-    """Draws (chain, draw, ...) of a posterior, with the verdict on them.
-
-    `asked` is the user's choice of likelihood, and `refinements` how many were found too coarse.
-    """
-
-    transitions: Transitions
-    space: Space
-    theta: Floats
-    stats: dict[str, np.ndarray]
-    points: Points
-    report: dict[str, Floats]
-    diagnostics: Diagnostics
-    likelihood: str
-    reference: str
-    asked: Likelihood = "auto"
-    refinements: int = 0
-
-    @classmethod
-    def of(
-        cls, plan: Plan, target: Target, z: Floats, theta: Floats, stats: dict[str, np.ndarray]
-    ) -> "Run":
-        check_alive(z, stats.get("lp", theta))
-        points = report_points(plan.transitions, plan.space.frame)
-        report = reported(plan.space, theta, points)
-        diagnostics = Diagnostics.of(columns(report), stats["diverging"])
-        described = target.likelihood.describe(), plan.describe_reference()
-        return cls(
-            plan.transitions, plan.space, theta, stats, points, report, diagnostics, *described
-        )
-
-    def followed_by(self, later: "Run") -> "Run":
-        def joined(ours: dict[str, Any], theirs: dict[str, Any]) -> dict[str, Any]:
-            return {k: np.concatenate([v, theirs[k]], 1) for k, v in ours.items() if k in theirs}
-
-        stats, report = joined(self.stats, later.stats), joined(self.report, later.report)
-        both = replace(
-            later, stats=stats, report=report, theta=np.hstack([self.theta, later.theta])
-        )
-        mixing = Diagnostics.of(columns(report), stats["diverging"])
-        names = "max_rhat", "min_ess", "divergences", "draws"
-        stuck = max(run.diagnostics.stuck_intervals for run in (self, later))
-        return both.with_checks(stuck_intervals=stuck, **{n: getattr(mixing, n) for n in names})
-
-    def with_checks(self, **checks: object) -> "Run":
-        return replace(self, diagnostics=replace(self.diagnostics, **checks))  # type: ignore[arg-type]
 
 
 class _Attempt:
@@ -189,7 +139,7 @@ class _Attempt:
         """Sample, unless the likelihood proves too coarse and a finer one could help."""
         first = FIRST_DRAWS["grid" if self.on_grid else "skeleton"] // self.count
         self.begin(draws or max(first, 100))
-        if self.plan.transitions.forgetful:
+        if self.plan.is_futile:
             return True
         if self.resolved and draws is None:
             self.converge()
@@ -234,6 +184,18 @@ def _first_resolved(
         return replace(made[-1].result(), refinements=len(made) - 1).with_checks(interrupted=True)
 
 
+def _with_rivals(run: Run, plan: Plan, draws: int | None, seed: Any, bar: tqdm) -> Run:
+    """Each separate mode has chains of its own, and its share of the draws."""
+    rng, covered = np.random.default_rng(seed), 1 - sum(share for share, _ in plan.rivals)
+    for share, rival in plan.rivals:
+        if run.diagnostics.interrupted:
+            break
+        attempts, covered = rival.attempts("auto", ImputedSkeleton), covered + share
+        other = _first_resolved(attempts, len(run.theta), draws, rng.integers(2**32), bar)
+        run = run.pooled(other, share / covered, rng)
+    return run
+
+
 def sample(
     model: Model,
     transitions: Transitions,
@@ -244,23 +206,32 @@ def sample(
     progress: bool,
     refine: bool = True,
 ) -> Run:
+    if isinstance(model, MarkovChain):
+        return draw_exactly(model, transitions, chains, draws, np.random.default_rng(seed))
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
             ahead = partial(_compile_ahead, transitions, likelihood, chains)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
         attempts = islice(plan.attempts(likelihood, ImputedSkeleton), None if refine else 1)
-        run = _first_resolved(attempts, chains, draws, seed, bar)
+        run = _with_rivals(
+            _first_resolved(attempts, chains, draws, seed, bar), plan, draws, seed, bar
+        )
     return replace(run, transitions=transitions, asked=likelihood)
 
 
 def extended(run: Run, draws: int | None, progress: bool) -> Run:
     """With more draws, from chains that warm up afresh on a likelihood as fine as the run's."""
-    space, (chains, made, _) = run.space, run.theta.shape
+    model, (chains, made, _) = cast(Model, run.space.model), run.theta.shape
+    seed = [made, int.from_bytes(run.theta[0, -1].tobytes())]
+    if isinstance(model, MarkovChain):
+        rng = np.random.default_rng(seed)
+        return run.followed_by(draw_exactly(model, run.transitions, chains, draws, rng))
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
-        plan = prepare(space.model, space.frame, run.transitions.informative, deepen=False)
+        plan = model.plan(run.transitions, frame=run.space.frame)
         *_, last = islice(plan.attempts(run.asked, ImputedSkeleton), run.refinements + 1)
-        seed = [made, int.from_bytes(run.theta[0, -1].tobytes())]
-        later = _first_resolved([last], chains, draws, seed, bar)
+        later = _with_rivals(
+            _first_resolved([last], chains, draws, seed, bar), plan, draws, seed, bar
+        )
     own = {name: getattr(run, name) for name in ("transitions", "asked", "refinements")}
     return run.followed_by(replace(later, **own))
 

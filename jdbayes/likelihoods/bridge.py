@@ -156,11 +156,12 @@ def log_steps(
     """For each slot, the log density of its sub-step and its flag."""
     here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
     h, lumped = jnp.asarray(layout.h), jnp.asarray(layout.lumped)
-    quiet = step.log_without_jumps(here.take(np.s_[:-1]), here.take(np.s_[1:]), h)
+    start, end = step.ends_of_steps(dynamics, here.take(np.s_[:-1]), here.take(np.s_[1:]))
+    quiet = step.log_without_jumps(start, end, h)
     terms = jnp.where(layout.live & ~jumps, quiet + jnp.log1p(-lumped), 0.0)
     if not dynamics.has_jumps:
         return terms
-    jumping = step.log_with_jumps(dynamics, here.take(flagged), here.take(flagged + 1), h[flagged])
+    jumping = step.log_with_jumps(dynamics, start.take(flagged), end.take(flagged), h[flagged])
     jumping = jnp.logaddexp(jumping, quiet[flagged] + jnp.log(lumped[flagged]))
     return terms.at[flagged].add(jnp.where(jumps[flagged], jumping, 0.0))
 

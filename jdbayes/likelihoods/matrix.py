@@ -13,6 +13,7 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.laws import NormalMixture
+from jdbayes.laws.derived import CloudLaw
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.stencil import TIME_POINTS, Stencil, time_shares
@@ -42,7 +43,11 @@ def _resolved(variance: Array, width: Array) -> Array:
 
 def _jump_density(dynamics: Dynamics, nodes: Array, widths: Array) -> Array:
     """The density of a jump from each node (rows) to each node (columns)."""
-    if not isinstance(dynamics.sizes_at(nodes[:1]), NormalMixture):
+    if isinstance(law := dynamics.sizes_at(nodes[:1]), CloudLaw):
+        edges = jnp.append(nodes - widths / 2, nodes[-1] + widths[-1] / 2)
+        below = jax.vmap(lambda x: dynamics.sizes_at(x).below(edges - x))(nodes[:, None])
+        return jnp.maximum(jnp.diff(below), 0) / widths
+    if not isinstance(law, NormalMixture):
         # The law may have kinks or steps, so average it over each cell.
         landing = nodes + widths * ((np.arange(16)[:, None] + 0.5) / 16 - 0.5)
         return jax.vmap(lambda x: dynamics.sizes_at(x).density(landing[..., None] - x).mean(0))(
@@ -107,7 +112,9 @@ class Matrix:
         sigma = jnp.sqrt(_resolved(h * here.noise.factor**2, widths) / h)
         noise = here.noise._replace(factor=jnp.copysign(sigma, here.noise.factor))
         here = here._replace(noise=noise)
-        exponent, factor = step.diffusion_parts(here.take(np.s_[:, None]), here, h)
+        exponent, factor = step.diffusion_parts(
+            *step.ends_of_steps(dynamics, here.take(np.s_[:, None]), here), h
+        )
         matrix = factor * jnp.exp(exponent) * widths
         matrix *= 1 / (matrix.sum(1, keepdims=True) + 1e-100)
         if dynamics.has_jumps:

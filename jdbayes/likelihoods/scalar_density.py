@@ -46,7 +46,7 @@ def _profile(source: Source, theta: Array, states: Array, dt: float) -> Profile:
         carry = jnp.where(count >= 0, jnp.sqrt(square * jnp.maximum(count, 1)), jnp.nan)
         step_size = jnp.abs(dynamics.sigma_at(x)[0, 0]) * jnp.sqrt(dt)
         exact = jnp.asarray(dynamics.is_exact(x, dt))
-        forms = exact | dynamics.is_normal_mixture(x), exact
+        forms = exact | dynamics.has_closed_form(x), exact
         return Profile(step_size, carry, dynamics.drift_at(x)[0], *forms)
 
     return jax.vmap(at)(states[:, None])

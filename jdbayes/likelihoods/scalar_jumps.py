@@ -61,7 +61,9 @@ def log_sum(dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, cou
 
     zero = jnp.zeros_like(count)
     begin = jnp.full_like(count, -1e300), zero, 3 * (zero,), 3 * (zero,)
-    weight, mean, covariance = jax.vmap(dynamics.mixture_at, out_axes=1)(states)
+    weight, mean, covariance = jax.vmap(lambda x: dynamics.mixture_at(x).signed(), out_axes=1)(
+        states
+    )
     kernels = _Kernel(weight, mean[..., 0], covariance[..., 0, 0])
     # One kernel at a time keeps every array in cache and every operation elementwise.
     top, total = jax.lax.scan(jax.checkpoint(add_kernel, prevent_cse=False), begin, kernels)[0][:2]

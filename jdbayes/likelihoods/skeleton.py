@@ -19,6 +19,7 @@ from jdbayes.likelihoods.bridge import (
     build_bridge,
     log_steps,
     log_weights,
+    nodes,
 )
 from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, Layout
 from jdbayes.likelihoods.placements import Placements, places_within
@@ -144,6 +145,15 @@ class ImputedSkeleton:
         assert self.bridge is not None
         imputed = log_weights(dynamics, self.paths.layout, self.bridge).sum()
         return imputed + (self.direct.log_likelihood(dynamics) if self.direct else 0.0)
+
+    def regression(self, dynamics: Dynamics) -> tuple[Array, Array, Array]:
+        """Each sub-step's start, what the drift there misses of its velocity, and the precision."""
+        assert self.bridge is not None
+        layout, states = self.paths.layout, nodes(dynamics, self.paths.layout, self.bridge)[0]
+        velocity = (jnp.roll(states, -1, 0) - states) / layout.h[:, None]
+        precision = layout.h / jax.vmap(dynamics.sigma_at)(states)[:, 0, 0] ** 2
+        quiet = layout.live & ~self.bridge.jumps
+        return states, velocity - jax.vmap(dynamics.drift_at)(states), quiet * precision
 
     def substeps(self) -> Integers:
         return np.asarray(self.paths.layout.substeps)

@@ -5,6 +5,7 @@ normalised, so that a sampler has little to gain from the discretisation.
 """
 
 import math
+from functools import reduce
 from typing import Any, NamedTuple
 
 import jax
@@ -13,10 +14,12 @@ import numpy as np
 from jax import Array
 
 from jdbayes.dynamics import Dynamics, Rounded
+from jdbayes.laws.compact import TruncatedMixture
 from jdbayes.likelihoods import scalar_jumps, vector_jumps
 from jdbayes.likelihoods.gap import Gap
 from jdbayes.likelihoods.noise import noise_at, with_slopes
 from jdbayes.matrices import determinant
+from jdbayes.numerics import TINY
 
 # Gauss-Legendre nodes for the time of a lone jump, as fractions of the step.
 JUMP_TIMES = (0.5 - 0.5 / math.sqrt(3), 0.5 + 0.5 / math.sqrt(3))
@@ -40,6 +43,15 @@ class Local(NamedTuple):
 def local(dynamics: Dynamics, states: Array) -> Local:
     drift, rate = with_slopes(dynamics.drift_at, states), with_slopes(dynamics.rate_at, states)
     return Local(states, *drift, *rate, noise_at(dynamics, states))
+
+
+def ends_of_steps(dynamics: Dynamics, start: Local, end: Local) -> tuple[Local, Local]:
+    """As they are; but under the left-point rule, the coefficients keep their starting values."""
+    if not dynamics.left_point:
+        return start, end
+    slopes = {"drift_slope": 0 * start.drift_slope, "rate_slope": 0 * start.rate_slope}
+    start = start._replace(**slopes, noise=start.noise._replace(slope=0 * start.noise.slope))
+    return start, start._replace(state=end.state)
 
 
 def _local_over(dynamics: Dynamics, states: Array, spans: Array) -> Local:
@@ -95,10 +107,20 @@ def log_with_jumps(
 
     lone = [at_time(time, jnp.exp(-count) / len(JUMP_TIMES)) for time in JUMP_TIMES]
     midway = at_time(0.5, several)
+    noise, law = start.noise.midway(end.noise), dynamics.sizes
+    if has_edges := isinstance(law, TruncatedMixture) and dynamics.jump is None:
+        widths = (noise.roots()[0] ** 2).sum(-1)  # such a law comes only with diagonal noise
+        exact = [
+            jnp.log(gap.weight + TINY)
+            + law.log_blurred(gap.residual, gap.variance[:, None] * widths)
+            for gap in lone
+        ]
+        lone = []
     if start.state.shape[1] == 1:
-        return scalar_jumps.log_sum(dynamics, start.state, lone, midway, count)
-    noise = start.noise.midway(end.noise)
-    return vector_jumps.log_sum(dynamics, start.state, noise, lone, midway, count)
+        rest = scalar_jumps.log_sum(dynamics, start.state, lone, midway, count)
+    else:
+        rest = vector_jumps.log_sum(dynamics, start.state, noise, lone, midway, count)
+    return reduce(jnp.logaddexp, exact, rest) if has_edges else rest
 
 
 def log_terms(
@@ -111,7 +133,7 @@ def log_terms(
         whole, quiet = density(x[:, 0], y[:, 0], h)
         return whole - lattice_mass, quiet - lattice_mass
     both = _local_over(dynamics, jnp.concatenate([x, y]), jnp.tile(h, 2))
-    start, end = both.take(slice(len(x))), both.take(slice(len(x), None))
+    start, end = ends_of_steps(dynamics, both.take(np.s_[: len(x)]), both.take(np.s_[len(x) :]))
     quiet = log_without_jumps(start, end, h) - lattice_mass
     if not dynamics.has_jumps:
         return quiet, quiet

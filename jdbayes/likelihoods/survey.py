@@ -1,6 +1,6 @@
 """Each interval under a rough estimate of the process, to decide where effort should go."""
 
-from typing import NamedTuple, Protocol
+from typing import Any, NamedTuple, Protocol
 
 import jax
 import jax.numpy as jnp
@@ -20,7 +20,7 @@ MOST_SUBSTEPS = 48
 class Source(Protocol):
     """A pytree that makes a process from a vector of parameters."""
 
-    def dynamics(self, theta: Array) -> Dynamics: ...
+    def dynamics(self, theta: Array) -> Any: ...
 
 
 class Survey(NamedTuple):

@@ -17,7 +17,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics, Scaled, is_function
 from jdbayes.laws import Mixture, NormalMixture
 from jdbayes.likelihoods.gap import Gap
-from jdbayes.matrices import apply, determinant
+from jdbayes.matrices import apply, determinant, eigh
 from jdbayes.numerics import TINY
 
 # Eigenvectors have no derivative where eigenvalues tie, as they do for a round kernel.
@@ -56,7 +56,7 @@ def diagonalised(
         kernels = jax.tree.map(lambda field: field[None], terms(sizes.base))
         factor = jax.vmap(sizes.factor)(states)
     else:
-        distinct = states if is_function(sizes) else states[:1]
+        distinct = states if is_function(sizes) or dynamics.jump else states[:1]
         kernels = jax.vmap(lambda state: terms(dynamics.mixture_at(state)))(distinct)
     if d == 1:
         mean, variance = kernels.mean, kernels.covariance[..., 0]
@@ -64,7 +64,7 @@ def diagonalised(
     else:
         whiten = inverse_root[:, None]
         covariance = whiten @ kernels.covariance @ whiten.mT
-        variance, vectors = jnp.linalg.eigh(covariance * (1 + TIE_BREAK * np.diag(np.arange(d))))
+        variance, vectors = eigh(covariance * (1 + TIE_BREAK * np.diag(np.arange(d))))
         mean = apply(vectors.mT, apply(whiten, kernels.mean))
     fields = kernels.weight, mean, variance, vectors.mT
     weight, mean, variance, rotation = (jnp.moveaxis(field, 0, -1) for field in fields)

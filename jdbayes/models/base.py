@@ -15,17 +15,17 @@ from jdbayes.arguments import check_count
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
 from jdbayes.limits import MOST_IMPUTED, check_size
-from jdbayes.observations import Transitions, read_for_fitting
+from jdbayes.markov import Kernel
+from jdbayes.observations import Transitions, read_for_fitting, read_like
 from jdbayes.posterior.coordinates import Whitener
 from jdbayes.posterior.plan import Likelihood, Plan
 from jdbayes.posterior.prepare import MOST_LEVELS, prepare
 from jdbayes.posterior.target import Target
-from jdbayes.priors import AnyFrame
 from jdbayes.priors.frame import measure
 from jdbayes.priors.vector_frame import measure_vectors
 
 
-def check_likelihood(likelihood: str, transitions: Transitions) -> None:
+def _check_likelihood(likelihood: str, transitions: Transitions) -> None:
     if likelihood not in ("auto", "grid", "skeleton"):
         raise ValueError(f"likelihood must be 'auto', 'grid' or 'skeleton', not {likelihood!r}.")
     if likelihood == "grid" and transitions.dimension > 1:
@@ -74,12 +74,14 @@ class Model:
     """A prior over processes. Equal models share compiled code."""
 
     has_formula: ClassVar[bool] = False
+    has_hole: ClassVar[bool] = True
     positive: ClassVar[bool] = False
 
     scale: Any = None
     domain: Any = None
     edge: float | None = None
     levels: int | None = None
+    stationary_start: bool = False
 
     def __post_init__(self) -> None:
         for name, most_axes in (("scale", 1), ("edge", 0)):
@@ -96,19 +98,36 @@ class Model:
         if self.levels is not None:
             check_count("levels", self.levels, 2, MOST_LEVELS)
 
-    def prior(self, frame: AnyFrame) -> Dynamics:
+    def read(self, data: Any, likelihood: str, *options: Any) -> Transitions:
+        """The user's series, given `jd.fit`'s options from `dt` to `tick`."""
+        _check_likelihood(likelihood, transitions := read_for_fitting(data, *options))
+        return transitions
+
+    def read_like(self, fitted: Transitions, data: Any, dt: Any, times: Any) -> Transitions:
+        return read_like(fitted, data, dt, times)
+
+    def prior(self, frame: Any) -> Dynamics | Kernel:
         """Draw the NumPyro sites, and return the process that they define."""
         raise NotImplementedError
 
     def check_data(self, data: Transitions) -> None:
         """Raise if the model cannot hold such a series."""
 
-    def plan(self, transitions: Transitions, begun: Callable[[Target], object] = id) -> Plan:
-        """Prepare the posterior. `begun` is told of the first target, to compile ahead."""
-        self.check_data(data := transitions.informative)
+    def measure(self, data: Transitions) -> Any:
+        """The frame that the prior is stated in."""
         frame_of = measure if data.dimension == 1 else measure_vectors
-        frame = frame_of(data, self.scale, self.domain, self.edge, self.levels)
-        return prepare(self, frame, data, self.levels is None, begun)
+        return frame_of(data, self.scale, self.domain, self.edge, self.levels)
+
+    def plan(
+        self, transitions: Transitions, begun: Callable[[Target], object] = id, frame: Any = None
+    ) -> Plan:
+        """Prepare the posterior, in the `frame` of an earlier fit if there is one.
+
+        `begun` is told of the first target, to compile ahead.
+        """
+        self.check_data(data := transitions.informative)
+        deepen = self.levels is None and frame is None
+        return prepare(self, frame or self.measure(data), data, deepen, begun)
 
     @jax.enable_x64(True)
     def bind(
@@ -127,7 +146,7 @@ class Model:
         It reads the data as `jd.fit` does, and must run in float64. `jd.from_numpyro` turns
         an MCMC run of it into a fit.
         """
-        transitions = read_for_fitting(data, dt, times, time_unit, transform, tick)
-        check_likelihood(likelihood, transitions)
-        attempts = self.plan(transitions).attempts(likelihood, SummedSkeleton)
-        return BoundModel(transitions, *next(attempts))
+        transitions = self.read(data, likelihood, dt, times, time_unit, transform, tick)
+        if not (plan := self.plan(transitions)).space.whitening.free.all():
+            raise ValueError("A net prior has no gradient, so only jd.fit can sample it.")
+        return BoundModel(transitions, *next(plan.attempts(likelihood, SummedSkeleton)))

@@ -20,10 +20,10 @@ from jdbayes.priors.formula import parameter
 from jdbayes.priors.frame import Frame
 from jdbayes.priors.kernels import LOG_COUNT
 
-_UNBOUNDED = ("mu", "theta", "gamma", "jump_mean")
+_UNBOUNDED = ("mu", "theta", "gamma", "jump_mean", "intercept")
 
 
-def _check_prior(name: str, prior: Any, positive: bool) -> None:
+def check_prior(name: str, prior: Any, positive: bool) -> None:
     outside = [] if name in _UNBOUNDED and not (positive and name == "theta") else [-1e-9]
     outside += [1 + 1e-9] * (name == "p_up")
     if isinstance(prior, dist.Distribution):
@@ -42,11 +42,12 @@ class Classical(Model):
     units, a known number, or None for a weak prior about what the data's scales suggest."""
 
     has_formula: ClassVar[bool] = True
+    has_hole: ClassVar[bool] = False
 
     def __post_init__(self) -> None:
         super().__post_init__()
         for name in vars(self).keys() - Model.__dataclass_fields__.keys():
-            _check_prior(name, getattr(self, name), self.positive)
+            check_prior(name, getattr(self, name), self.positive)
 
     def check_data(self, data: Transitions) -> None:
         if data.dimension > 1:

@@ -26,17 +26,26 @@ def _is_learned(part: Any) -> bool:
     return isinstance(part, WaveletFactor | str)
 
 
-def _given(name: str, part: Any) -> Any:
+def given(name: str, part: Any) -> Any:
     """A known constant or function, or one whose parameters have the user's priors."""
     if isinstance(part, Formula):
         return part.curve(name)
     return part if is_function(part) else parameter(f"{name}_value", part)
 
 
+def drift_of(part: Any, frame: AnyFrame) -> Any:
+    if isinstance(part, WaveletDrift):
+        return part("drift", frame)
+    if isinstance(part, str):
+        level = sites.normal("drift_level", np.zeros(np.shape(frame.centre)), 3.0)
+        return frame.change / frame.dt * level
+    return given("drift", 0.0 if part is None else part)
+
+
 def _log_factor(name: str, part: Any, frame: AnyFrame) -> Curve:
     if isinstance(part, WaveletFactor):
         return part.log_factor(name, frame, is_size=name != "jump_rate")
-    factor = 1.0 if part is None or isinstance(part, str) else _given(name, part)
+    factor = 1.0 if part is None or isinstance(part, str) else given(name, part)
     return lambda x: jnp.log(factor(x) if callable(factor) else factor)
 
 
@@ -59,19 +68,11 @@ class JumpDiffusion(Model):
 
     def prior(self, frame: AnyFrame) -> Dynamics:
         jumps = () if self.sizes is None else self._jumps(frame)
-        return Dynamics(self._drift(frame), self._sigma(frame), *jumps)
-
-    def _drift(self, frame: AnyFrame) -> Any:
-        if isinstance(self.drift, WaveletDrift):
-            return self.drift("drift", frame)
-        if isinstance(self.drift, str):
-            level = sites.normal("drift_level", np.zeros(np.shape(frame.centre)), 3.0)
-            return frame.change / frame.dt * level
-        return _given("drift", 0.0 if self.drift is None else self.drift)
+        return Dynamics(drift_of(self.drift, frame), self._sigma(frame), *jumps)
 
     def _sigma(self, frame: AnyFrame) -> Any:
         if not _is_learned(self.sigma):
-            return _given("sigma", self.sigma)
+            return given("sigma", self.sigma)
         log_factor = _log_factor("sigma", self.sigma, frame)
         if isinstance(frame, VectorFrame):
             return Scaled(_diffusion_root(frame), lambda x: jnp.exp(log_factor(x)))
@@ -85,7 +86,7 @@ class JumpDiffusion(Model):
             log_count, law = self.sizes("jump", frame, lambda x: jnp.exp(log_scale(x)))
             most = self.sizes.most_per_step
         if not _is_learned(self.rate):
-            return _given("jump_rate", self.rate), law
+            return given("jump_rate", self.rate), law
         if log_count is None:
             log_count = sites.normal("jump_log_count", LOG_COUNT.loc, LOG_COUNT.scale)
         log_factor = _log_factor("jump_rate", self.rate, frame)
@@ -97,7 +98,7 @@ class JumpDiffusion(Model):
         return rate, law
 
 
-def _check_part(name: str, part: Any, prior: type, least: float) -> None:
+def check_part(name: str, part: Any, prior: type, least: float) -> None:
     if isinstance(part, Real):
         valid = math.isfinite(part) and float(part) > least
     elif isinstance(part, tuple):
@@ -135,6 +136,7 @@ def jump_diffusion(
     domain: Any = None,
     edge: float | None = None,
     levels: int | None = None,
+    stationary_start: bool = False,
 ) -> JumpDiffusion:
     """dX = drift(X) dt + sigma(X) dW + jumps, with every part learned from the data.
 
@@ -155,22 +157,24 @@ def jump_diffusion(
         edge: The norm below which jumps count as diffusion. By default, twice the local `scale`;
             in d dimensions, an ellipsoid 1 + sqrt(d) steps of the noise from the origin.
         levels: The wavelet levels of the drift. Chosen and checked by default.
+        stationary_start: Whether each path's first point is a draw from the stationary law.
     """
     drift, sigma, rate, jump_scale = map(hashable, (drift, sigma, rate, jump_scale))
     if rate is None or (isinstance(rate, Real) and rate == 0):
         rate, sizes = CONSTANT, None
-    _check_part("drift", 0.0 if drift is None else drift, WaveletDrift, -math.inf)
-    _check_part("sigma", sigma, WaveletFactor, 0.0)
-    _check_part("rate", rate, WaveletFactor, 0.0)
-    _check_part("jump_scale", 1.0 if jump_scale is None else jump_scale, WaveletFactor, 0.0)
+    check_part("drift", 0.0 if drift is None else drift, WaveletDrift, -math.inf)
+    check_part("sigma", sigma, WaveletFactor, 0.0)
+    check_part("rate", rate, WaveletFactor, 0.0)
+    check_part("jump_scale", 1.0 if jump_scale is None else jump_scale, WaveletFactor, 0.0)
     known_law = isinstance(sizes, dist.Distribution) and not sizes.is_discrete
     if not (sizes is None or isinstance(sizes, StickBreakingMixture) or known_law):
         raise ValueError(
             "sizes must be a StickBreakingMixture, a continuous NumPyro distribution or None, "
             f"not {sizes!r}."
         )
+    scales = {"scale": scale, "domain": domain, "edge": edge, "levels": levels}
     return JumpDiffusion(
-        drift, sigma, rate, sizes, jump_scale, scale=scale, domain=domain, edge=edge, levels=levels
+        drift, sigma, rate, sizes, jump_scale, stationary_start=stationary_start, **scales
     )
 
 

@@ -40,10 +40,10 @@ def _as_numbers(column: pd.Series, where: str) -> pd.Series:
     return column
 
 
-def _with_labels(path: Any) -> Any:
+def with_labels(path: Any) -> Any:
     """A pandas object if the container has names or times, and otherwise an array."""
     if isinstance(path, xr.Dataset):
-        return _with_labels(path.to_dataarray().T)
+        return with_labels(path.to_dataarray().T)
     if isinstance(path, xr.DataArray) and path.ndim in (1, 2):
         return path.transpose("time", ..., missing_dims="ignore").to_pandas()
     if isinstance(path, pd.Series | pd.DataFrame) or np.ma.isMaskedArray(path):
@@ -56,7 +56,7 @@ def _with_labels(path: Any) -> Any:
 
 
 def _as_table(path: Any, where: str) -> pd.DataFrame:
-    path = _with_labels(path)
+    path = with_labels(path)
     if path.ndim not in (1, 2) or max(path.shape[1:], default=1) > MOST_DIMENSIONS:
         raise ValueError(
             f"{where} has shape {path.shape}, but a series has shape (n,), or (n, d) with d at "
@@ -77,18 +77,18 @@ def _as_table(path: Any, where: str) -> pd.DataFrame:
     return table.apply(lambda column: _as_numbers(column, f"Column {column.name!r} of {where}"))
 
 
-def _is_path(item: Any) -> bool:
+def is_path(item: Any) -> bool:
     return hasattr(item, "__len__") and not isinstance(item, str) and getattr(item, "ndim", 1) > 0
 
 
 def _as_tables(data: Any) -> list[pd.DataFrame]:
-    several = isinstance(data, list | tuple) and len(data) > 0 and _is_path(data[0])
+    several = isinstance(data, list | tuple) and len(data) > 0 and is_path(data[0])
     if several and all(isinstance(row, list | tuple) for row in data) and np.ndim(data[0]) == 1:
         lengths = {len(row) for row in data}  # plain nested lists may be the rows of one series
         several = len(lengths) > 1 or not len(data[0]) <= MOST_DIMENSIONS < len(data)
     if not several:
         return [_as_table(data, "data")]
-    rows = sum(len(path) for path in data if _is_path(path))
+    rows = sum(len(path) for path in data if is_path(path))
     check_size("The rows of data", rows, MOST_ROWS, "Keep every k-th row.")
     tables = [_as_table(path, f"data[{i}]") for i, path in enumerate(data)]
     if len(widths := {table.shape[1] for table in tables}) > 1:
@@ -109,9 +109,9 @@ def as_tables(data: Any, times: Any) -> list[pd.DataFrame]:
     tables = _as_tables(data)
     if times is None:
         return tables
-    if not _is_path(times):
+    if not is_path(times):
         raise TypeError(f"times must be an array, not {times!r}. For one even step, pass dt=.")
-    each = times if _is_path(next(iter(times), 0)) else [times] * len(tables)
+    each = times if is_path(next(iter(times), 0)) else [times] * len(tables)
     if [len(t) for t in each] != [len(table) for table in tables]:
         raise ValueError("times must hold one time for each observation of each path.")
     indexes = (pd.Index(t if isinstance(t, pd.Index | pd.Series) else np.asarray(t)) for t in each)

@@ -56,6 +56,8 @@ class Transform(NamedTuple):
 
     def forward(self, values: Floats, where: str, labels: Any = None) -> Floats:
         """For rows (n, d), in which NaN stays NaN. `labels` name the rows in an error."""
+        if values.shape[-1] > len(self.kinds):  # the lags of one coordinate
+            return self.forward(values.reshape(-1, 1), where).reshape(values.shape)
         mapped = self._each("forward", values)
         if len(outside := np.argwhere(np.isfinite(values) & ~np.isfinite(mapped))):
             (row, column), kind = outside[0], self.kinds[outside[0, 1]]

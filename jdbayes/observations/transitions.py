@@ -23,6 +23,8 @@ class Transitions:
     They have shape (n,) for a scalar series and (n, d) otherwise. A `stale` y only repeats x, and
     the `step` after it runs from the last fresh value. `labelled` says whether the user chose the
     coordinates' `names`, and `lacking` counts for each the rows that were left out for want of it.
+    A model in discrete time also sees the values `earlier` than each x, newest first, and those of
+    a chain are positions among its `labels`.
     """
 
     x: Floats
@@ -37,6 +39,23 @@ class Transitions:
     names: tuple[str, ...]
     labelled: bool
     lacking: tuple[int, ...]
+    earlier: Floats | None = None
+    labels: tuple[str | int | float, ...] = ()
+
+    @property
+    def discrete(self) -> bool:
+        """Whether time is."""
+        return self.earlier is not None
+
+    @property
+    def states(self) -> Floats:
+        """All that each y depends on: the coordinates of x, or x and the values before it."""
+        return self.vectors[0] if self.earlier is None else np.column_stack([self.x, self.earlier])
+
+    @property
+    def last_state(self) -> Floats:
+        before = self.take(slice(-1, None)).states[0]
+        return np.append(self.y[-1], before)[: len(before)]
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -84,7 +103,7 @@ class Transitions:
         kept = [
             stats.spearmanr(x, y)[0] for x, y in zip(*map(np.transpose, some.vectors), strict=True)
         ]
-        return bool(max(kept) < 2 / np.sqrt(len(some)))
+        return not self.discrete and bool(max(kept) < 2 / np.sqrt(len(some)))
 
     @property
     def gaps(self) -> Floats:
@@ -124,5 +143,5 @@ class Transitions:
         return replace(self, x=x, y=y, recordings=self.recordings[own], names=self.names[own])
 
     def take(self, index: np.ndarray | slice) -> "Transitions":
-        per_row = "x", "y", "step", "stale", "end_times", "path"
+        per_row = "x", "y", "step", "stale", "end_times", "path", *["earlier"] * self.discrete
         return replace(self, **{name: getattr(self, name)[index] for name in per_row})

@@ -10,12 +10,12 @@ from jdbayes.laws import NormalMixture
 HALVINGS, PRODUCTS = 4, 64
 
 
-def _landing_below(dynamics: Dynamics, nodes: Array, edges: Array) -> Array:
+def _landing_below(dynamics: Dynamics, nodes: Array, edges: Array, smooth: bool) -> Array:
     """For a jump from each node (rows), the chance that it lands below each edge."""
 
     def row(x: Array) -> Array:
         law, sizes = dynamics.sizes_at(x[None]), edges - x
-        if not isinstance(law, NormalMixture):
+        if smooth or not isinstance(law, NormalMixture):
             return law.below(sizes)
         total = jnp.zeros_like(sizes)
         for weight, mean, variance in zip(
@@ -29,8 +29,11 @@ def _landing_below(dynamics: Dynamics, nodes: Array, edges: Array) -> Array:
     return jax.vmap(row)(nodes)
 
 
-def generator(dynamics: Dynamics, nodes: Array) -> Array:
-    """Rates between nodes. The ends reflect, and they catch the jumps that pass them."""
+def generator(dynamics: Dynamics, nodes: Array, smooth: bool = False) -> Array:
+    """Rates between nodes. The ends reflect, and they catch the jumps that pass them.
+
+    If they are to be differentiated they must be `smooth`, which is slower.
+    """
     states, gaps = nodes[:, None], jnp.pad(jnp.diff(nodes), 1, "edge")
     drift = jax.vmap(dynamics.drift_at)(states)[:, 0]
     variance, behind, ahead = jax.vmap(dynamics.sigma_at)(states)[:, 0, 0] ** 2, gaps[:-1], gaps[1:]
@@ -42,7 +45,7 @@ def generator(dynamics: Dynamics, nodes: Array) -> Array:
     rates = jnp.diag(up[:-1], 1) + jnp.diag(down[1:], -1)
     if dynamics.has_jumps:
         edges = jnp.hstack([nodes[0], (nodes[1:-2] + nodes[2:-1]) / 2, nodes[-1]])
-        chances = jnp.diff(_landing_below(dynamics, nodes, edges), prepend=0.0, append=1.0)
+        chances = jnp.diff(_landing_below(dynamics, nodes, edges, smooth), prepend=0.0, append=1.0)
         rates += jax.vmap(dynamics.rate_at)(states)[:, None] * jnp.maximum(chances, 0)
     return rates - jnp.diag(rates.sum(1))
 

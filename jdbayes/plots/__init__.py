@@ -11,6 +11,7 @@ from jdbayes.plots.curves import (
 from jdbayes.plots.plane import drift_field, jump_contours
 from jdbayes.plots.residuals import residual_correlations, residual_quantiles
 from jdbayes.plots.series import forecast, jumps
+from jdbayes.plots.transitions import lag_effects, next_value, transition_density
 
 __all__ = [
     "drift",
@@ -19,10 +20,13 @@ __all__ = [
     "jump_contours",
     "jump_rate",
     "jumps",
+    "lag_effects",
     "levy_density",
+    "next_value",
     "potential",
     "residual_correlations",
     "residual_quantiles",
     "sigma",
     "stationary_density",
+    "transition_density",
 ]

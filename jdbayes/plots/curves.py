@@ -5,7 +5,8 @@ import xarray as xr
 from matplotlib.axes import Axes
 
 from jdbayes.numerics import Floats
-from jdbayes.plots.style import DATA, bands, labelled
+from jdbayes.plots.style import CURVE, DATA, bands, labelled
+from jdbayes.results.diffusion_fit import DiffusionFit
 from jdbayes.results.fit import Fit
 
 
@@ -17,7 +18,9 @@ def _states(fit: Fit) -> Floats:
     return np.sort(np.append(np.quantile(x, levels), x.min() + np.ptp(x) * levels))
 
 
-def _curve(fit: Fit, ax: Axes | None, draws: xr.DataArray, title: str, positive: bool) -> Axes:
+def _curve(
+    fit: DiffusionFit, ax: Axes | None, draws: xr.DataArray, title: str, positive: bool
+) -> Axes:
     ax = labelled(ax, title, fit.transitions.name)
     bands(ax, draws["x"], draws)
     if positive:
@@ -25,23 +28,23 @@ def _curve(fit: Fit, ax: Axes | None, draws: xr.DataArray, title: str, positive:
     return ax
 
 
-def drift(fit: Fit, ax: Axes | None = None) -> Axes:
+def drift(fit: DiffusionFit, ax: Axes | None = None) -> Axes:
     ax = _curve(fit, ax, fit.drift(_states(fit)), f"Drift, per {fit.transitions.clock.unit}", False)
     ax.axhline(0, color=DATA, linewidth=0.6)
     ax.legend(frameon=False)
     return ax
 
 
-def potential(fit: Fit, ax: Axes | None = None) -> Axes:
+def potential(fit: DiffusionFit, ax: Axes | None = None) -> Axes:
     return _curve(fit, ax, fit.potential(_states(fit)), "Potential", False)
 
 
-def sigma(fit: Fit, ax: Axes | None = None) -> Axes:
+def sigma(fit: DiffusionFit, ax: Axes | None = None) -> Axes:
     title = f"Sigma, per √({fit.transitions.clock.unit})"
     return _curve(fit, ax, fit.sigma(_states(fit)), title, True)
 
 
-def jump_rate(fit: Fit, ax: Axes | None = None) -> Axes:
+def jump_rate(fit: DiffusionFit, ax: Axes | None = None) -> Axes:
     above = f" above {fit.edge:.3g}" if fit.edge else ""
     title = f"Jumps{above}, per {fit.transitions.clock.unit}"
     return _curve(fit, ax, fit.jump_rate(_states(fit)), title, True)
@@ -49,7 +52,20 @@ def jump_rate(fit: Fit, ax: Axes | None = None) -> Axes:
 
 def stationary_density(fit: Fit, ax: Axes | None = None) -> Axes:
     """Over a histogram of the observations, in their own units."""
-    data = fit.transitions
+    if labels := (data := fit.transitions).labels:
+        ax, draws = labelled(ax, "Stationary law", data.names[0]), fit.stationary_density(labels)
+        ax.bar(
+            at := range(len(labels)),
+            np.bincount(data.y.astype(int), None, len(labels)) / len(data),
+            color="0.8",
+            label="observed",
+        )
+        ax.vlines(
+            at, *draws.quantile([0.05, 0.95], ("chain", "draw")), color=CURVE, lw=3, label="90%"
+        )
+        ax.set_xticks(at, map(str, labels), parse_math=False)
+        ax.legend(frameon=False)
+        return ax
     x, seen = (data.transform.inverse(states[:, None])[:, 0] for states in (_states(fit), data.y))
     ax = labelled(ax, "Stationary density", data.names[0])
     ax.hist(seen, bins=60, density=True, color="0.8", label="observed")
@@ -58,7 +74,7 @@ def stationary_density(fit: Fit, ax: Axes | None = None) -> Axes:
     return ax
 
 
-def levy_density(fit: Fit, ax: Axes | None = None) -> Axes:
+def levy_density(fit: DiffusionFit, ax: Axes | None = None) -> Axes:
     """Averaged over the observed states."""
     data, _ = fit.transitions, _states(fit)
     moves = np.abs(data.y - data.x)

@@ -1,15 +1,17 @@
 """The one figure of a whole fit."""
 
+from contextlib import suppress
 from typing import Any
 
 import matplotlib.pyplot as plt
 from matplotlib.figure import Figure
 
-from jdbayes.plots import curves, plane, series
+from jdbayes.plots import curves, plane, series, transitions
+from jdbayes.results.diffusion_fit import DiffusionFit
 from jdbayes.results.fit import Fit
 
 
-def _scalar(fit: Fit) -> Figure:
+def _scalar(fit: DiffusionFit) -> Figure:
     panels = ["drift", "sigma", "jump_rate", "levy_density"]
     if not fit.process().has_jumps:
         panels[2:] = "potential", "stationary_density"
@@ -21,7 +23,7 @@ def _scalar(fit: Fit) -> Figure:
     return figure
 
 
-def _plane(fit: Fit, coordinates: Any) -> Figure:
+def _plane(fit: DiffusionFit, coordinates: Any) -> Figure:
     first, second = plane.positions(fit, coordinates)
     mosaic: list = [["first", "first"], ["second", "second"], ["drift", "levy"]]
     figure, axes = plt.subplot_mosaic(
@@ -35,5 +37,24 @@ def _plane(fit: Fit, coordinates: Any) -> Figure:
     return figure
 
 
-def overview(fit: Fit, coordinates: Any) -> Figure:
+def overview(fit: DiffusionFit, coordinates: Any) -> Figure:
     return _scalar(fit) if fit.transitions.dimension == 1 else _plane(fit, coordinates)
+
+
+def markov_overview(fit: Fit) -> Figure:
+    data = fit.transitions
+    mosaic: list = [["series", "series"], ["density", "last"], ["low", "high"]][
+        : 3 - bool(data.labels)
+    ]
+    figure, axes = plt.subplot_mosaic(mosaic, figsize=(11, 3.4 * len(mosaic)), layout="constrained")
+    series.observed(axes["series"], data, 0, "Series")
+    transitions.transition_density(fit, axes["density"])
+    if not data.labels:
+        transitions.next_value(fit, axes["low"], 0.15)
+        transitions.next_value(fit, axes["high"], 0.85)
+    last = (
+        transitions.lag_effects if "lag" in fit.idata.posterior.dims else curves.stationary_density
+    )
+    with suppress(ValueError):  # an autoregression may have no stationary law
+        last(fit, axes["last"])
+    return figure

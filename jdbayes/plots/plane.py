@@ -8,11 +8,11 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from scipy.spatial import KDTree
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.numerics import Floats, over_draws, thinned
 from jdbayes.plots.style import CURVE, JUMP, labelled
 from jdbayes.results import curves
-from jdbayes.results.fit import Fit
+from jdbayes.results.diffusion_fit import DiffusionFit
 
 DRAWS, FAN = 200, 12
 
@@ -28,7 +28,7 @@ def _on_mesh(function: Any, run: Run, mesh: Floats, *rest: Any) -> Floats:
     return values.reshape(len(values), *mesh.shape[:2], *values.shape[2:])
 
 
-def drift_field(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
+def drift_field(fit: DiffusionFit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
     """Arrows for the mean and some draws, over a shade for the doubt."""
     run, plane = fit._run, positions(fit, coordinates)
     others = ", others at their medians" if run.transitions.dimension > 2 else ""
@@ -54,7 +54,7 @@ def drift_field(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> 
     return axes
 
 
-def jump_contours(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
+def jump_contours(fit: DiffusionFit, ax: Axes | None = None, coordinates: Any = (0, 1)) -> Axes:
     """The Levy density at the median state, with the other coordinates integrated out."""
     run, plane = fit._run, positions(fit, coordinates)
     data, frame = run.transitions, run.space.frame
@@ -85,7 +85,7 @@ def jump_contours(fit: Fit, ax: Axes | None = None, coordinates: Any = (0, 1)) -
     return axes
 
 
-def positions(fit: Fit, coordinates: Any) -> list[int]:
+def positions(fit: DiffusionFit, coordinates: Any) -> list[int]:
     names = fit.transitions.names
     known = {key: i for i, name in enumerate(names) for key in (i, name)}
     plane = [known[key] for key in coordinates if key in known]

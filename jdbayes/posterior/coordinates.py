@@ -9,6 +9,7 @@ import itertools
 import threading
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import partial
 from typing import Any, ClassVar, Protocol
 
 import jax
@@ -23,9 +24,10 @@ from numpyro import handlers
 from numpyro.infer.reparam import Reparam
 
 from jdbayes.dynamics import Dynamics
+from jdbayes.markov import Kernel
 from jdbayes.numerics import Floats, Leaf, compiled
 from jdbayes.posterior.blocks import BLOCKS, Change, Factored, Spectral
-from jdbayes.priors import AnyFrame
+from jdbayes.priors.net import Nets
 
 SUFFIX = "_whitened"
 
@@ -36,14 +38,18 @@ _HANDLER_LOCK = threading.RLock()
 class Prior(Protocol):
     """A hashable object whose `prior` draws NumPyro sites and returns the process they define.
 
-    One that `has_formula` reports its parameters rather than its curves. A `positive` one is
-    defined only above zero.
+    One that `has_formula` reports its parameters rather than its curves. One that `has_hole` counts
+    small jumps as diffusion. A `positive` one is defined only above zero.
     """
 
     has_formula: ClassVar[bool]
+    has_hole: ClassVar[bool]
     positive: ClassVar[bool]
 
-    def prior(self, frame: AnyFrame) -> Dynamics: ...
+    @property
+    def stationary_start(self) -> bool: ...
+
+    def prior(self, frame: Any) -> Dynamics | Kernel: ...
 
 
 @jax.tree_util.register_dataclass
@@ -63,6 +69,11 @@ class Whitening:
     def mask(self, role: str) -> NDArray[np.bool_]:
         """Which entries of a flat vector belong to sites with this role."""
         return np.concatenate([np.full(self.loc[n].size, own == role) for n, own in self.roles])
+
+    @property
+    def free(self) -> NDArray[np.bool_]:
+        """Which entries have a gradient, as the members of a net do not."""
+        return ~self.mask("net")
 
     def slices(self) -> dict[str, slice]:
         names = sorted(self.loc)
@@ -109,13 +120,13 @@ class Whitener(Reparam):
         self.theta[name] = change.forward(z)
         return None, constrain(self.theta[name])
 
-    def prior(self, model: Prior, frame: AnyFrame) -> Dynamics:
+    def prior(self, model: Prior, frame: Any) -> Any:
         """The same prior, with each site drawn in whitened coordinates."""
         with handlers.reparam(config=dict.fromkeys(self.whitening.loc, self)):
             return model.prior(frame)
 
 
-def _traced(run: Callable[[], Dynamics], value_of: Callable) -> tuple[Dynamics, dict[str, Any]]:
+def _traced(run: Callable[[], Any], value_of: Callable) -> tuple[Any, dict[str, Any]]:
     def latent_value(site: dict[str, Any]) -> Array | None:
         return value_of(site) if site["type"] == "sample" and site["value"] is None else None
 
@@ -129,40 +140,71 @@ def _traced(run: Callable[[], Dynamics], value_of: Callable) -> tuple[Dynamics, 
         return run(), trace
 
 
-def unwhiten(model: Prior, frame: AnyFrame, whitening: Whitening, z: Array) -> tuple[Array, Array]:
+def unwhiten(model: Prior, frame: Any, whitening: Whitening, z: Array) -> tuple[Array, Array]:
     """theta, and the log prior density of z."""
     values, whitener = whitening.by_site(z), Whitener(whitening)
     _, trace = _traced(
         lambda: whitener.prior(model, frame), lambda site: values[site["name"].removesuffix(SUFFIX)]
     )
-    log_prior = sum(trace[name + SUFFIX]["fn"].log_prob(v).sum() for name, v in values.items())
-    return ravel_pytree(whitener.theta)[0], jnp.asarray(log_prior)
+    total = sum(trace[name + SUFFIX]["fn"].log_prob(v).sum() for name, v in values.items())
+    return ravel_pytree(whitener.theta)[0], jnp.asarray(total)
 
 
-def realise(
-    model: Prior, frame: AnyFrame, theta: dict[str, Array]
-) -> tuple[Dynamics, dict[str, Array]]:
+def _constrained(theta: dict[str, Array], site: dict[str, Any]) -> Array:
+    return dist.biject_to(site["fn"].support)(theta[site["name"]])
+
+
+def realise(model: Prior, frame: Any, theta: dict[str, Array]) -> tuple[Any, dict[str, Array]]:
     """The process at theta, and the quantities that the prior records."""
-    dynamics, trace = _traced(
-        lambda: model.prior(frame),
-        lambda site: dist.biject_to(site["fn"].support)(theta[site["name"]]),
-    )
+    dynamics, trace = _traced(lambda: model.prior(frame), partial(_constrained, theta))
     return dynamics, {n: s["value"] for n, s in trace.items() if s["type"] == "deterministic"}
+
+
+def log_prior(model: Prior, frame: Any, theta: Array) -> Array:
+    """The prior's density at a flat theta."""
+    shapes = jax.eval_shape(lambda own: _latent(model, own, jax.random.key(0)), frame)
+    values = ravel_pytree(jax.tree.map(jnp.zeros_like, shapes))[1](theta)
+    trace = _traced(lambda: model.prior(frame), partial(_constrained, values))[1]
+    total = jnp.zeros(())
+    for name, value in values.items():
+        law, natural = trace[name]["fn"], trace[name]["value"]
+        total += law.log_prob(natural).sum()
+        total += dist.biject_to(law.support).log_abs_det_jacobian(value, natural).sum()
+    return total
 
 
 def _unconstrained(site: dict[str, Any], value: Array) -> Array:
     return dist.biject_to(site["fn"].support).inv(value)
 
 
-def prior_draw(model: Prior, frame: AnyFrame, key: Array) -> Array:
-    """A theta from the prior."""
+def _drawn_sites(model: Prior, frame: Any, key: Array) -> dict[str, Any]:
     keys = (jax.random.fold_in(key, i) for i in itertools.count())
     trace = _traced(lambda: model.prior(frame), lambda site: site["fn"].sample(next(keys)))[1]
-    latent = {n: _unconstrained(s, s["value"]) for n, s in trace.items() if s["type"] == "sample"}
-    return ravel_pytree(latent)[0]
+    return {name: site for name, site in trace.items() if site["type"] == "sample"}
 
 
-def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], tuple[Array, Array]]:
+def _latent(model: Prior, frame: Any, key: Array) -> dict[str, Array]:
+    return {n: _unconstrained(s, s["value"]) for n, s in _drawn_sites(model, frame, key).items()}
+
+
+def prior_draw(model: Prior, frame: Any, key: Array) -> Array:
+    """A theta from the prior."""
+    return ravel_pytree(_latent(model, frame, key))[0]
+
+
+def nets_of(model: Prior, frame: Any) -> dict[str, Nets]:
+    """By the name of each site that holds the member of a net."""
+    found: dict[str, Nets] = {}
+
+    def look(frame: Any) -> None:
+        for name, site in _drawn_sites(model, frame, jax.random.key(0)).items():
+            found.update({name: site["infer"]["nets"]} if "nets" in site["infer"] else {})
+
+    jax.eval_shape(look, frame)
+    return found
+
+
+def _starting_values(model: Prior, frame: Any) -> dict[tuple[str, str], tuple[Array, Array]]:
     """Unconstrained, by site name and role, each with the scale of its prior."""
     scales = {}
 
@@ -175,11 +217,12 @@ def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], tup
         return dist.biject_to(site["fn"].support)(middle)
 
     dynamics, trace = _traced(lambda: model.prior(frame), start)
-    dynamics.check_shapes(np.size(frame.centre))
+    if isinstance(dynamics, Dynamics):
+        dynamics.check_shapes(np.size(frame.centre))
     return {
         (name, site["infer"].get("role", "plain")): (
             value := _unconstrained(site, site["value"]),
-            scales.get(name, jnp.ones_like(value)),
+            scales.get(name, site["infer"].get("scale", jnp.ones_like(value))),
         )
         for name, site in trace.items()
         if site["type"] == "sample"
@@ -189,7 +232,7 @@ def _starting_values(model: Prior, frame: AnyFrame) -> dict[tuple[str, str], tup
 _compiled_starting_values = compiled(_starting_values, "model", tiny=True)
 
 
-def non_centred(model: Prior, frame: AnyFrame) -> Whitening:
+def non_centred(model: Prior, frame: Any) -> Whitening:
     """The whitening that knows only the prior. Its z = 0 is where the search for a mode starts."""
     starts = jax.device_get(_compiled_starting_values(model, frame))
     if not starts:

@@ -8,6 +8,7 @@ import numpy as np
 from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.numerics import Floats, on_all_cores, thinned
 from jdbayes.observations import Transitions
+from jdbayes.posterior.coordinates import non_centred
 from jdbayes.posterior.grids import Grids
 from jdbayes.posterior.mode import Laplace, approximate
 from jdbayes.posterior.plan import (
@@ -48,11 +49,16 @@ class GridPlan(Plan):
         """The plan whose grid is tilted toward a reference, or replaced if that is not enough."""
         theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
         plan = cls(transitions, laplace, _reference(transitions, laplace))
-        if transitions.forgetful:  # a finer grid would only follow it to a stiffer process
+        if plan.is_futile:
             return plan
         plan = plan.tilted(theta)
         # Laplace draws stray, so only a gross error is acted on before sampling.
         return plan if plan.error(theta) < GROSS else plan.finer() or plan
+
+    @property
+    def is_futile(self) -> bool:
+        """A finer grid would only follow a series that forgets its state to a stiffer process."""
+        return self.transitions.forgetful and not Grids(self.transitions, self.space).is_exact
 
     @property
     def target(self) -> Target:
@@ -105,19 +111,19 @@ class GridPlan(Plan):
     def retilted(self, theta: Floats, count: int) -> "GridPlan":
         """With the tilt refitted to so many of some posterior draws, unless it needs no more."""
         draws = thinned(theta, count)
-        if self.transitions.forgetful or self.error(thinned(draws, TILT_DRAWS)) < NEGLIGIBLE:
+        if self.is_futile or self.error(thinned(draws, TILT_DRAWS)) < NEGLIGIBLE:
             return self
         return self.tilted(draws, typical=True)
 
     def is_hopeless(self, theta: Floats) -> bool:
         """Whether the error is gross at these draws of the posterior, even with the tilt."""
-        return not self.transitions.forgetful and self.error(thinned(theta, TILT_DRAWS)) > GROSS
+        return self.error(thinned(theta, TILT_DRAWS)) > GROSS
 
     def finer(self) -> "GridPlan | None":
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
         if (grid := grids.finer(self.target.likelihood, self.reference.likelihood, theta)) is None:
             return None
-        start = Space.non_centred(self.space.model, self.space.frame, self.space.rounding)
+        start = replace(self.space, whitening=non_centred(self.space.model, self.space.frame))
         laplace = approximate(Target(start, grid, Tilt.zero(start)))
         return self.around(self.transitions, laplace)
 

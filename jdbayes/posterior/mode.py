@@ -35,8 +35,10 @@ class Laplace(NamedTuple):
 
     def draws(self, count: int, rng: np.random.Generator, dispersion: float = 1.0) -> Floats:
         """Draws of z, pulled in from the steep walls that a normal knows nothing of."""
-        offsets = dispersion * rng.standard_normal((count, len(self.mode))) @ self.root.T
-        ceiling = self.target.evaluate(self.mode)[0] + dispersion**2 * (len(self.mode) + 10)
+        offsets = (
+            dispersion * rng.standard_normal((count, size := self.root.shape[1])) @ self.root.T
+        )
+        ceiling = self.target.evaluate(self.mode)[0] + dispersion**2 * (size + 10)
         for offset in offsets:
             while self.target.evaluate(self.mode + offset)[0] > ceiling:
                 offset *= 0.8
@@ -48,7 +50,7 @@ def _direction(state: Any, position: Array, gradient: Array) -> tuple[Array, Any
     return _LBFGS.update(gradient, state, position)
 
 
-def _descend(objective: Objective, start: Floats, root: Floats, steps: int) -> tuple[Floats, float]:
+def descend(objective: Objective, start: Floats, root: Floats, steps: int) -> tuple[Floats, float]:
     """L-BFGS along the columns of `root`: the end point, and how far the objective fell.
 
     The line search runs here rather than in optax so that the likelihood is compiled only once.
@@ -82,7 +84,7 @@ def curvature_root(objective: Objective, at: Floats, axes: Floats) -> Floats:
     """A root of the inverse Hessian along the columns of `axes`, by differences of the gradient."""
     centre, nudge = objective(at)[1], 1e-6
     gradients = on_all_cores(lambda axis: objective(at + nudge * axis)[1], axes.T)
-    hessian = (np.array(gradients) - centre) @ axes / nudge
+    hessian = (np.reshape(gradients, axes.T.shape) - centre) @ axes / nudge
     values, vectors = np.linalg.eigh(np.nan_to_num(hessian + hessian.T) / 2)
     return axes @ vectors / np.sqrt(np.maximum(np.abs(values), WIDEST**-2))
 
@@ -90,7 +92,7 @@ def curvature_root(objective: Objective, at: Floats, axes: Floats) -> Floats:
 def minimise(target: Target, start: Floats, root: Floats, axes: Floats) -> Laplace:
     """Alternate L-BFGS with a new preconditioner until little more is gained."""
     for _ in range(8):
-        start, gain = _descend(target.evaluate, start, root, 40)
+        start, gain = descend(target.evaluate, start, root, 40)
         root = curvature_root(target.evaluate, start, axes)
         if gain < 2:
             break
@@ -118,18 +120,33 @@ def _whitened(conditional: Laplace) -> Target:
     return replace(target, space=replace(target.space, whitening=whitening))
 
 
-def approximate(target: Target) -> Laplace:
-    """The whitened target and its Laplace approximation, from a non-centred target.
-
-    The joint mode is useless before whitening, because the amplitudes collapse. So fit with the
-    hyperparameters fixed, whiten there, and only then free them.
-    """
-    everything = np.eye(target.space.size)
-    start = np.zeros(len(everything))
+def at_fixed_amplitudes(
+    target: Target, start: Floats | None = None, root: Floats | None = None
+) -> Laplace:
+    """Of a non-centred target, with its hyperparameters held where they start."""
+    start, whitening = (
+        np.zeros(target.space.size) if start is None else start,
+        target.space.whitening,
+    )
     if not np.isfinite(target.evaluate(start)[0]):
         raise FloatingPointError(
             "The likelihood is not finite at the centre of the prior. Check that any function that "
             "you gave is finite, and sigma positive, up to a few steps beyond the data."
         )
-    axes = everything[:, ~target.space.whitening.mask("hyper")]
-    return minimise(_whitened(minimise(target, start, axes, axes)), start, everything, everything)
+    axes = np.eye(len(start))[:, whitening.free & ~whitening.mask("hyper")]
+    return minimise(target, start, axes if root is None else root, axes)
+
+
+def freed(conditional: Laplace) -> Laplace:
+    """The target whitened around such a fit, and its mode over the hyperparameters too."""
+    space = conditional.target.space
+    axes = np.eye(space.size)[:, space.whitening.free]
+    return minimise(_whitened(conditional), np.zeros(space.size), axes, axes)
+
+
+def approximate(target: Target) -> Laplace:
+    """The whitened target and its Laplace approximation, from a non-centred target.
+
+    The joint mode is useless before whitening, because the amplitudes collapse.
+    """
+    return freed(at_fixed_amplitudes(target))

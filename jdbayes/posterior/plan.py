@@ -1,7 +1,7 @@
 """Resolution is the library's job: choose it, check it against a finer one, and refine it."""
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, field
 from functools import cached_property
 from typing import Literal, NamedTuple
 
@@ -47,10 +47,19 @@ def sensitivity(z: Floats, quantities: Floats) -> Floats:
 
 @dataclass(frozen=True)
 class Plan:
-    """A posterior's Laplace approximation, and the likelihoods that it could be sampled with."""
+    """A posterior's Laplace approximation, and the likelihoods that it could be sampled with.
+
+    Any `rivals` are the plans of separate modes, each with its share of the posterior.
+    """
 
     transitions: Transitions
     laplace: Laplace
+    rivals: tuple[tuple[float, "Plan"], ...] = field(default=(), kw_only=True)
+
+    @property
+    def is_futile(self) -> bool:
+        """Whether neither a finer likelihood nor more draws would settle the posterior."""
+        return False
 
     @property
     def space(self) -> Space:
@@ -80,7 +89,7 @@ class Plan:
 
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
         """How far a much finer likelihood would move the means of draws (chain, draw, column)."""
-        raise NotImplementedError
+        return Shift(np.nan, 0.0)
 
     def describe_reference(self) -> str:
-        raise NotImplementedError
+        return ""

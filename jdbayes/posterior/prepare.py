@@ -2,20 +2,23 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from typing import Any
 
 import numpy as np
 
 from jdbayes.limits import MOST_PARAMETERS, check_size
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import Prior
+from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.mode import Laplace, approximate
+from jdbayes.posterior.net_plan import NetPlan
 from jdbayes.posterior.plan import Plan
 from jdbayes.posterior.rounding import measure_rounding
 from jdbayes.posterior.target import Space, Target
 from jdbayes.posterior.vector_plan import VectorPlan
 from jdbayes.priors import AnyFrame
-from jdbayes.priors.frame import finest_level
+from jdbayes.priors.frame import Frame, finest_level
 
 MOST_LEVELS = 7
 # A dense preconditioner is refitted in time that grows as the cube of this.
@@ -48,9 +51,16 @@ def prepare(
 
     `begun` is told of the first target, to compile ahead.
     """
-    kind = GridPlan if transitions.dimension == 1 else VectorPlan
-    space = Space.non_centred(model, frame, measure_rounding(transitions, frame))
-    check_size("The model's parameters", space.size, MOST_PARAMETERS, "Ask for less detail.")
+    space = replace(Space.non_centred(model, frame), rounding=measure_rounding(transitions, frame))
+    if model.stationary_start:
+        if not isinstance(frame, Frame):
+            raise ValueError("stationary_start is for a scalar series. Leave it out.")
+        space = replace(space, first_points=FirstPoints.of(transitions, frame, model.positive))
+    free = space.whitening.free
+    check_size("The model's parameters", free.sum(), MOST_PARAMETERS, "Ask for less detail.")
+    kind: Any = (
+        NetPlan if not free.all() else GridPlan if transitions.dimension == 1 else VectorPlan
+    )
     laplace = approximate(kind.first_target(space, transitions, begun))
     most = min(MOST_LEVELS, finest_level(frame, transitions))
     room = frame.levels < most and space.size < MOST_DEEPENED_SIZE

@@ -8,23 +8,27 @@ import numpy as np
 from jax import Array
 
 from jdbayes.dynamics import Dynamics
+from jdbayes.markov import Kernel
 from jdbayes.numerics import Floats, Leaf, over_draws, pad_to
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 from jdbayes.priors import AnyFrame
 from jdbayes.priors.frame import Frame
+from jdbayes.priors.lag_frame import LagFrame
 from jdbayes.priors.vector_frame import VectorFrame
 
 OCCUPIED_CELLS = 64
 VECTOR_CELLS = 256
 EDGES = np.array([1, 1.5, 2])
+RANKS = (0.2, 0.5, 0.8)
 
 
 class Points(NamedTuple):
     """The states (point, d) where curves are reported, the sizes above which jump rates are, and
     the observed states condensed to `cells` with `occupancy` weights, to average over.
 
-    In several dimensions a size is the norm of metric @ jump, which is 1 at the hole's edge.
+    In several dimensions a size is the norm of metric @ jump, which is 1 at the hole's edge. In
+    discrete time a state holds lags, and `sizes` are values (state, rank) that came next.
     """
 
     states: Leaf
@@ -64,7 +68,19 @@ def _vector_points(x: Floats, frame: VectorFrame) -> Points:
     return Points(states, EDGES, frame.inverse_hole, cells, occupancy)
 
 
-def report_points(transitions: Transitions, frame: AnyFrame) -> Points:
+def _lagged_points(data: Transitions, frame: LagFrame) -> Points:
+    order, every = np.argsort(data.x, kind="stable"), data.states
+    states = every[order[(np.linspace(0.05, 0.95, 5) * len(data)).astype(int)]]
+    states = np.unique(_rounded(states, frame.noise), axis=0)
+    near = [np.argsort(((every - x) ** 2).sum(1))[: max(len(data) // 30, 9)] for x in states]
+    ends = np.quantile(data.y[np.array(near)], RANKS, axis=1, method="nearest").T
+    cells = every[np.random.default_rng(0).integers(len(data), size=OCCUPIED_CELLS)]
+    return Points(states, ends, None, cells, np.full(len(cells), 1 / len(cells)))
+
+
+def report_points(transitions: Transitions, frame: AnyFrame | LagFrame) -> Points:
+    if isinstance(frame, LagFrame):
+        return _lagged_points(transitions, frame)
     if isinstance(frame, VectorFrame):
         return _vector_points(transitions.x, frame)
     return _scalar_points(transitions.x, frame)
@@ -77,10 +93,33 @@ def rate_above(dynamics: Dynamics, state: Array, size: Array, metric: Array | No
     return dynamics.rate_at(state) * dynamics.sizes_at(state).share_above(size, metric)
 
 
+def _lag_effects(kernel: Kernel, states: Array) -> Array:
+    """The RMS Hellinger distance between normals like the next value's law, before and after each
+    lag is exchanged for another state's."""
+    exchanged = jnp.where(np.eye(kernel.order, dtype=bool)[:, None], jnp.roll(states, 1, 0), states)
+    mean, variance = kernel.at(states).moments()
+    means, variances = jax.vmap(lambda each: kernel.at(each).moments())(exchanged)
+    total = variance + variances
+    overlap = (4 * variance * variances / total**2) ** 0.25 * jnp.exp(
+        -((mean - means) ** 2) / 4 / total
+    )
+    return jnp.sqrt(jnp.maximum(1 - overlap.mean(1), 0))
+
+
+def _of_kernel(kernel: Kernel, points: Points) -> dict[str, Array]:
+    law = kernel.at(points.states)
+    mean, variance = law.moments()
+    report = {"mean": mean, "sd": jnp.sqrt(variance)}
+    report["log_density"] = jax.vmap(law.log_prob, 1, 1)(points.sizes)
+    return report | ({"lag_effect": _lag_effects(kernel, points.cells)} if kernel.order > 1 else {})
+
+
 def identified(space: Space, theta: Array, points: Points) -> dict[str, Array]:
     (dynamics, recorded), d = space.realise(theta), points.states.shape[1]
     if space.model.has_formula:
         return recorded
+    if isinstance(dynamics, Kernel):
+        return _of_kernel(dynamics, points) | recorded
     drift, sigma = (jax.vmap(at)(points.states) for at in (dynamics.drift_at, dynamics.sigma_at))
     report = {"drift": drift[:, 0], "sigma": sigma[:, 0, 0]}
     if d > 1:

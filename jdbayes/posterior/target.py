@@ -10,10 +10,11 @@ import numpy as np
 from jax import Array
 
 from jdbayes.dynamics import Dynamics
+from jdbayes.markov import Kernel
 from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
+from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.rounding import Rounding, as_rounded
-from jdbayes.priors import AnyFrame
 from jdbayes.priors.frame import Frame
 
 BUMPS = 16
@@ -22,18 +23,22 @@ BUMPS = 16
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Space:
-    """A prior, its coordinates, and the rounding through which its processes are seen."""
+    """A prior, its coordinates, and the rounding through which its processes are seen. Paths that
+    start in the stationary law have `first_points`."""
 
     frame: Any
     whitening: Whitening
     rounding: Rounding | None
     model: Prior = jax.tree.static()
+    first_points: FirstPoints | None = None
 
     @classmethod
-    def non_centred(
-        cls, model: Prior, frame: AnyFrame, rounding: Rounding | None = None
-    ) -> "Space":
-        return cls(frame, non_centred(model, frame), rounding, model)
+    def non_centred(cls, model: Prior, frame: Any) -> "Space":
+        return cls(frame, non_centred(model, frame), None, model)
+
+    @property
+    def unrounded(self) -> "Space":
+        return replace(self, rounding=None)
 
     @property
     def size(self) -> int:
@@ -48,25 +53,27 @@ class Space:
     def unwhiten(self, z: Array) -> tuple[Array, Array]:
         return unwhiten(self.model, self.frame, self.whitening, z)
 
-    def realise(self, theta: Array) -> tuple[Dynamics, dict[str, Array]]:
+    def realise(self, theta: Array) -> tuple[Any, dict[str, Array]]:
         return realise(self.model, self.frame, self.whitening.by_site(theta))
 
-    def process(self, theta: Array) -> Dynamics:
+    def process(self, theta: Array) -> Any:
         return self.realise(theta)[0]
 
-    def dynamics(self, theta: Array) -> Dynamics:
+    def dynamics(self, theta: Array) -> Any:
         """The process as the data show it, for the likelihoods."""
-        return as_rounded(self.process(theta), self.rounding, self.frame)
+        if isinstance(process := self.process(theta), Kernel):
+            return process
+        return as_rounded(process.finite(self.frame.dt), self.rounding, self.frame)
 
 
 def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
     """The jumps expected under each of a row of normal bumps that covers all sizes."""
     centre = jnp.atleast_1d(frame.centre)
-    if len(centre) > 1 or not (dynamics.has_jumps and dynamics.is_normal_mixture(centre)):
+    if len(centre) > 1 or not (dynamics.has_jumps and dynamics.has_closed_form(centre)):
         return jnp.zeros(0)
     at = jnp.arcsinh(frame.reach / frame.edge) * np.linspace(-1, 1, BUMPS)[:, None]
     bump, width = frame.edge * jnp.sinh(at), frame.edge * jnp.cosh(at) * (at[1] - at[0])
-    sizes = dynamics.mixture_at(centre)
+    sizes = dynamics.mixture_at(centre).matched()
     narrowing = jax.lax.rsqrt(1 + sizes.covariance[:, 0, 0] / width**2)
     overlap = narrowing * jnp.exp(-(((sizes.mean[:, 0] - bump) * narrowing / width) ** 2) / 2)
     return dynamics.rate_at(centre) * frame.dt * (overlap * sizes.weight).sum(1)
@@ -106,11 +113,14 @@ class Target:
     @jax.jit  # so that the functions built on it share one trace
     def log_likelihood(self, theta: Array) -> Array:
         dynamics, tilt = self.space.dynamics(theta), self.tilt
+        total = self.likelihood.log_likelihood(dynamics)
+        if (first := self.space.first_points) is not None:
+            total += first.log_density(self.space.unrounded.dynamics(theta))
         if tilt is None:
-            return self.likelihood.log_likelihood(dynamics)
+            return total
         features = _jump_features(dynamics, self.space.frame)
         linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
-        return self.likelihood.log_likelihood(dynamics) + tilt.limit * jnp.tanh(linear / tilt.limit)
+        return total + tilt.limit * jnp.tanh(linear / tilt.limit)
 
     def given(self, bridge: Any) -> "Target":
         """The posterior given imputed paths, if there are any."""

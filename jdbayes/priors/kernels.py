@@ -15,6 +15,8 @@ import numpyro
 import numpyro.distributions as dist
 from jax import Array
 
+from jdbayes.priors.sticks import log_weights_from
+
 # Jumps per observation: log-normal, from one in thousands to more than one.
 LOG_COUNT = dist.Normal(math.log(0.03), 2.0, validate_args=False)
 
@@ -85,10 +87,7 @@ class LogMasses(_Flattened):
         kept = (
             -jax.random.exponential(break_key, (*shape, self.visible.size - 1)) / self.concentration
         )
-        zero = jnp.zeros((*shape, 1))
-        broken = jnp.concatenate([jnp.log(-jnp.expm1(kept)), zero], -1)
-        remaining = jnp.concatenate([zero, jnp.cumsum(kept, -1)], -1)
-        logs = LOG_COUNT.sample(total_key, (*shape, 1)) + broken + remaining
+        logs = LOG_COUNT.sample(total_key, (*shape, 1)) + log_weights_from(kept)
         return logs.reshape(shape + self.event_shape)
 
     def natural_log_prob(self, natural: Array) -> Array:

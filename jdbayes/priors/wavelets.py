@@ -43,7 +43,7 @@ def wavelet_basis(levels: int, family: str, least_resolution: int = 5) -> tuple[
     return values.T[size // 8 : -size // 8], level
 
 
-def _amplitude(
+def learned_amplitude(
     name: str, median: float, most: float = math.inf, shape: tuple[int, ...] = ()
 ) -> Array:
     # The search starts high: a curve that is too free shows what it needs, a stiff one cannot.
@@ -88,7 +88,7 @@ class WaveletDrift:
 
     def _curve(self, name: str, frame: Frame, pull: float, line: float) -> Curve:
         basis, level = wavelet_basis(frame.levels, self.family)
-        amplitude, smoothness = _amplitude(name, self.amplitude), self.smoothness
+        amplitude, smoothness = learned_amplitude(name, self.amplitude), self.smoothness
         if smoothness is None:
             excess = jnp.exp(sites.normal(f"{name}_log_excess_smoothness", 0.0, 0.5, "hyper"))
             smoothness = numpyro.deterministic(f"{name}_smoothness", 1 + excess)
@@ -125,7 +125,7 @@ class WaveletDrift:
         levels = np.r_[np.repeat(pairs.rank + 0.5, count), np.repeat(np.r_[0, level], d)]
         decay = 2 ** (-(self.smoothness or TENSOR_SMOOTHNESS) * (levels - PIVOT))
         decay[: (terms := count * len(pairs.rank))] /= math.sqrt(d - 1)
-        amplitude = _amplitude(name, self.amplitude, shape=(d,))
+        amplitude = learned_amplitude(name, self.amplitude, shape=(d,))
         scales = jnp.hstack([line[:, None] * np.ones(1 + d), amplitude[:, None] * decay])
         weights = pull[:, None] * sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
         intercept, lines, paired, rest = jnp.split(weights, np.cumsum([1, d, terms]), 1)
@@ -160,7 +160,7 @@ class WaveletFactor:
         basis, level = wavelet_basis(max(frame.levels - self.coarser, 1), self.family)
         d = np.size(frame.centre)
         decay = np.repeat(np.r_[6.0, 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))], d)
-        scales = _amplitude(name, self.amplitude, self.most) * decay
+        scales = learned_amplitude(name, self.amplitude, self.most) * decay
         weights = sites.normal(f"{name}_coefficients", 0.0, scales, "scaled")
         warped = frame.warped(control_positions(len(basis))[:, None]).T
         if isinstance(frame, VectorFrame):

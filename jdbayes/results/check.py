@@ -10,7 +10,7 @@ import xarray as xr
 from jdbayes.criticism.problems import find_problems
 from jdbayes.criticism.residuals import residuals
 from jdbayes.criticism.statistics import compare
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.numerics import thinned
 from jdbayes.results.predictive import replicate
 from jdbayes.results.queries import by_time

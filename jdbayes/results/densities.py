@@ -4,12 +4,14 @@ from typing import NamedTuple
 
 import jax
 import numpy as np
+from jax import Array
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.likelihoods import scalar_density, vector_density
 from jdbayes.limits import MOST_VALUES, check_size
-from jdbayes.numerics import Floats, thinned
+from jdbayes.numerics import Floats, in_blocks, over_draws, thinned
 from jdbayes.observations import Transitions
+from jdbayes.posterior.target import Space
 
 VECTOR_TOLERANCE = 0.02
 
@@ -21,12 +23,22 @@ class Densities(NamedTuple):
     error: Floats | None
 
 
+def _in_one_step(space: Space, theta: Array, states: Array, ends: Array) -> Array:
+    return space.process(theta).at(states).log_prob(ends)
+
+
 @jax.enable_x64(True)
 def _on_model_scale(
     run: Run, theta: Floats, x: Floats, y: Floats, steps: Floats, quiet: bool = False
 ) -> Densities:
     advice = "Use score, which averages over the draws, or fewer points."
     check_size("The number of log densities", len(theta) * len(x), MOST_VALUES, advice)
+    if run.transitions.discrete:
+
+        def block(*pairs: Floats) -> Floats:
+            return over_draws(_in_one_step, run.space, theta, *pairs).T
+
+        return Densities(in_blocks(block, x, y[:, 0]).T, None)
     if x.shape[1] > 1:
         # A probability moves by at most a quarter of the error in its log odds.
         tolerance = VECTOR_TOLERANCE * (3 if quiet else 1)
@@ -51,7 +63,7 @@ def of_observations(run: Run, theta: Floats, data: Transitions) -> Densities:
     That chance is spread over one tick. Without a tick, a repeat scores its probability.
     """
     x, y = data.vectors
-    found, stale = of_moves(run, theta, x, y, data.step), data.recorded("stale", x).min(1)
+    found, stale = of_moves(run, theta, data.states, y, data.step), data.recorded("stale", x).min(1)
     found.values[:] += np.log1p(-stale)
     at = np.flatnonzero((x == y).all(1) & (stale > 0))
     cell = (data.recorded("tick", x[at]) / data.transform.slope(x[at])).prod(1)

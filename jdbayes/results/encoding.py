@@ -10,19 +10,23 @@ import pandas as pd
 
 from jdbayes import models, priors
 from jdbayes.inference.diagnostics import Diagnostics
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
+from jdbayes.laws.stable import TruncatedStable
 from jdbayes.models.jump_diffusion import JumpDiffusion
 from jdbayes.observations import Transitions
 from jdbayes.observations.clock import Clock
 from jdbayes.observations.recording import Recording
 from jdbayes.observations.transforms import Transform
 from jdbayes.posterior.coordinates import Whitening
+from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.plan import Shift
 from jdbayes.posterior.report import Points
 from jdbayes.posterior.rounding import ScalarRounding, VectorRounding
 from jdbayes.posterior.target import Space
+from jdbayes.priors.lag_frame import LagFrame
 
-# These names, and their classes' fields, are part of the file format.
+# These names, and their classes' fields, are part of the file format. A field that was added to a
+# class has a default, which older files take.
 RECORDS: dict[str, type] = {
     "run": Run,
     "diagnostics": Diagnostics,
@@ -48,6 +52,23 @@ RECORDS: dict[str, type] = {
     "ou_jumps": models.ou_jumps,
     "merton": models.merton,
     "kou": models.kou,
+    "first_points": FirstPoints,
+    "lag_frame": LagFrame,
+    "truncated_stable": TruncatedStable,
+    "uniform_wavelets": priors.UniformWavelets,
+    "net": priors.Net,
+    "truncated_stick_breaking": priors.TruncatedStickBreaking,
+    "exponentiated_density": priors.ExponentiatedDensity,
+    "monotone_jump": priors.MonotoneJump,
+    "lag_curves": priors.LagCurves,
+    "unit_jump_diffusion": models.unit_jump_diffusion,
+    "ar1": models.ar1,
+    "nonlinear_ar": models.nonlinear_ar,
+    "softmax_mixture": models.softmax_mixture,
+    "stationary_mixture": models.stationary_mixture,
+    "exponential_mixture": models.exponential_mixture,
+    "dependent_mixture": models.dependent_mixture,
+    "markov_chain": models.markov_chain,
 }
 _LAWS = (
     "Beta Cauchy Exponential Gamma HalfCauchy HalfNormal Laplace LogNormal Normal StudentT Uniform"

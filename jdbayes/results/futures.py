@@ -1,6 +1,5 @@
 """Where a fitted process goes from here, asked and answered in the user's units."""
 
-from dataclasses import replace
 from typing import Any
 
 import jax
@@ -8,14 +7,14 @@ import numpy as np
 import xarray as xr
 
 from jdbayes.arguments import check_count
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.numerics import Floats, over_draws
 from jdbayes.observations.clock import times_after
 from jdbayes.outlook import landscape
 from jdbayes.outlook.scalar import Scalar
 from jdbayes.outlook.vector import Vector
 from jdbayes.results.predictive import simulate
-from jdbayes.results.queries import Query, by_draw, some_draws
+from jdbayes.results.queries import Query, as_given, by_draw, some_draws
 
 MOST_STEPS = 1_000_000
 SIMULATED_DRAWS = 100
@@ -24,14 +23,14 @@ SIMULATED_DRAWS = 100
 def _start(run: Run, start: Any) -> Floats:
     data = run.transitions
     if start is None:
-        return data.vectors[1][-1]
-    if len(points := Query.of("start", start, data).points) > 1:
+        return data.last_state
+    if len(points := Query.of("start", start, data, lagged=True).points) > 1:
         raise ValueError("start must be one state.")
     return data.transform.forward(points, "start")[0]
 
 
 def _scalar(run: Run) -> Scalar:
-    frame, source = run.space.frame, replace(run.space, rounding=None)
+    frame, source = run.space.frame, run.space.unrounded
     return Scalar(source, run.theta, frame.anchor, frame.width, frame.spread)
 
 
@@ -39,18 +38,18 @@ def _vector(run: Run) -> tuple[Vector, np.ndarray]:
     """Simulation is dear, so it takes some draws of each chain: these are returned too."""
     data, draws = run.transitions, some_draws(run.theta, SIMULATED_DRAWS)
     memory = data.step.sum() / data.crossings().min()
-    return Vector(replace(run.space, rounding=None), run.theta[:, draws], data.x, memory), draws
+    return Vector(run.space.unrounded, run.theta[:, draws], data.x, memory), draws
 
 
 def forecast(run: Run, steps: int, start: Any, seed: int) -> xr.DataArray:
     data, count = run.transitions, check_count("steps", steps, 1, MOST_STEPS)
-    starts = np.broadcast_to(_start(run, start), (count, data.dimension))
+    starts = np.broadcast_to(first := _start(run, start), (count, len(first)))
     spans, seed = np.full(count, data.dt), check_count("seed", seed, 0)
     states = simulate(run.space, run.theta, starts, np.ones(count, bool), spans, seed)
     # The inverse of a transform can overflow where the state itself does not.
     values = np.clip(data.transform.inverse(states), *np.finfo(float).max * np.array([-1, 1]))
     numbers = Query("step", 1 + np.arange(count)[:, None], False)
-    paths = by_draw("forecast", values, numbers, coordinate=data.names)
+    paths = by_draw("forecast", as_given(values, data), numbers, coordinate=data.names)
     past = data.end_times[data.path == data.path[-1]]
     if start is not None or (times := times_after(past, data.clock, count)) is None:
         return paths
@@ -112,7 +111,7 @@ def stationary_density(run: Run, x: Any) -> xr.DataArray:
 def potential(run: Run, x: Any) -> xr.DataArray:
     if run.transitions.dimension > 1:
         raise ValueError("A drift in several dimensions may rotate, so it has no potential.")
-    points, source = Query.of("x", x), replace(run.space, rounding=None)
+    points, source = Query.of("x", x), run.space.unrounded
     origin = float(np.median(run.transitions.x))
     values = over_draws(landscape.potential, source, run.theta, points.padded, origin)
     return by_draw("potential", values, points)
@@ -120,7 +119,7 @@ def potential(run: Run, x: Any) -> xr.DataArray:
 
 @jax.enable_x64(True)
 def stable_states(run: Run) -> xr.Dataset:
-    data, cells, source = run.transitions, run.points.cells, replace(run.space, rounding=None)
+    data, cells, source = run.transitions, run.points.cells, run.space.unrounded
     seen = np.vstack(data.vectors)
     box, spread = np.array([seen.min(0), seen.max(0)]), np.atleast_1d(run.space.frame.spread)
     states = landscape.stable_states(source, run.theta, cells[:: len(cells) // 64], box, spread)

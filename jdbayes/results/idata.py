@@ -1,5 +1,6 @@
 """A run in ArviZ's layout, which is a plain xarray tree."""
 
+import itertools
 from dataclasses import replace
 from typing import Any
 
@@ -7,9 +8,9 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.numerics import over_draws
-from jdbayes.posterior.report import identified
+from jdbayes.posterior.report import RANKS, identified
 from jdbayes.results.predictive import prior_draws, replicate
 from jdbayes.results.queries import Query, by_draw, draw_coords, some_draws, time_coords
 
@@ -23,7 +24,22 @@ _VECTOR_DIMS = {
 }
 
 
+_DISCRETE_DIMS = {
+    "mean": ["x"],
+    "sd": ["x"],
+    "log_density": ["x", "rank"],
+    "transition": ["x", "y"],
+}
+_DISCRETE_DIMS |= {name: ["lag"] for name in ("theta", "lag_effect", "lag_matters")}
+
+
 def _labels(run: Run) -> dict[str, Any]:
+    if (data := run.transitions).discrete:
+        lags = len(data.last_state)
+        states = list(itertools.product(data.labels, repeat=lags)) or run.points.states.tolist()
+        x = [state[0] if lags == 1 else ", ".join(map(str, state)) for state in states]
+        ranks = [f"{rank:.0%}" for rank in RANKS]
+        return {"x": x, "y": list(data.labels), "rank": ranks, "lag": 1 + np.arange(lags)}
     names, sizes = run.transitions.names, [float(f"{size:.4g}") for size in run.points.sizes]
     if len(names) == 1:
         return {"x": run.points.states[:, 0], "above": sizes}
@@ -37,7 +53,7 @@ def _labels(run: Run) -> dict[str, Any]:
 
 def posterior(run: Run) -> xr.Dataset:
     dims = _SCALAR_DIMS if run.transitions.dimension == 1 else _VECTOR_DIMS
-    variables = {}
+    dims, variables = _DISCRETE_DIMS if run.transitions.discrete else dims, {}
     for name, values in run.report.items():
         own = [f"{name}_{axis}" for axis in range(values.ndim - 2)]
         if name in dims and own:

@@ -7,7 +7,7 @@ import pandas as pd
 import xarray as xr
 
 from jdbayes.inference.paths import impute
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.likelihoods.survey import survey
 from jdbayes.numerics import thinned
 from jdbayes.results.queries import time_coords

@@ -4,7 +4,7 @@ from collections.abc import Iterator
 
 import numpy as np
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.observations import Transitions
 from jdbayes.priors import AnyFrame
 from jdbayes.priors.vector_frame import VectorFrame
@@ -27,16 +27,18 @@ def _clock(data: Transitions) -> str:
     elif longer:
         steps += f"; {longer} steps are longer"
     calendar = "rows, one step apart" if clock.unit == "step" else clock.calendar
-    return (
-        f"Clock: {_CLOCKS.get(calendar, calendar)}; {steps}. Drift and rates are per {clock.unit}."
-    )
+    rates = "" if data.discrete else f" Drift and rates are per {clock.unit}."
+    return f"Clock: {_CLOCKS.get(calendar, calendar)}; {steps}.{rates}"
 
 
 def _data(data: Transitions) -> Iterator[str]:
     yield f"{data.name}: {len(data)} transitions."
     yield _clock(data)
     if any(data.transform.kinds):
-        yield f"Drift, sigma and jumps are those of {data.name}."
+        parts = "The rows below" if data.discrete else "Drift, sigma and jumps"
+        yield f"{parts} are those of {data.name}."
+    if data.discrete and (gaps := (~data.follows).sum() - len(np.unique(data.path))):
+        yield f"Gaps start a new path: {gaps}."
     if lacking := [
         f"{n} lack {name}" for n, name in zip(data.lacking, data.names, strict=True) if n
     ]:
@@ -84,6 +86,10 @@ def notes(run: Run) -> Iterator[str]:
     if "jump_masses" in sites:
         resolution.append(f"{sites['jump_masses'].size} sticks")
         yield f"Jumps: moves {_hole(frame)} count as drift and sigma."
+    if "breaks" in sites or "intercepts" in sites:
+        resolution.append(f"{frame.used:.0f} component{'s' * (frame.used > 1)}")
+    if "log_density" in run.report:
+        yield "Rows: after each x, the next value's mean, sd, and log density at observed ranks."
     if data.dimension > 1:
         yield (
             "Points: 'low' and 'high' are the mean states of a coordinate's outer tenths. Sigma is "

@@ -10,7 +10,7 @@ from jdbayes.numerics import Floats, over_draws, pad_to, round_up
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import prior_draw
 from jdbayes.posterior.target import Space
-from jdbayes.simulation import walk
+from jdbayes.simulation import advance
 
 SUBSTEPS = 4
 LANES = 200
@@ -19,12 +19,12 @@ LANES = 200
 def _ends(
     space: Space, theta: Array, key: Array, starts: Array, follows: Array, spans: Array
 ) -> Array:
-    process = space.process(theta)
+    process = space.unrounded.dynamics(theta)
 
     def interval(x: Array, turn: tuple[Array, ...]) -> tuple[Array, Array]:
         start, follows, span, key = turn
-        end = walk(process, jnp.where(follows, x, start), span, SUBSTEPS, key)[0]
-        return end, end
+        end = advance(process, jnp.where(follows, x, start), span, SUBSTEPS, key)
+        return end, end[: np.size(space.frame.centre)]
 
     turns = starts, follows, spans, jax.random.split(key, len(spans))
     return jax.lax.scan(interval, starts[0], turns)[1]
@@ -34,7 +34,7 @@ def _ends(
 def simulate(
     space: Space, theta: Floats, starts: Floats, follows: np.ndarray, spans: Floats, seed: int
 ) -> Floats:
-    """For draws (..., parameter), states (..., span, d). Each span `follows` on from the last, or
+    """For draws (..., parameter), values (..., span, d). Each span `follows` on from the last, or
     begins afresh at its row of `starts`."""
     draws, size = theta[..., 0].size, round_up(len(spans), 8)
     check_size("The simulated values", draws * starts.size, MOST_VALUES, "Ask for fewer.")
@@ -55,4 +55,4 @@ def prior_draws(space: Space, shape: tuple[int, ...], seed: int) -> Floats:
 
 def replicate(space: Space, theta: Floats, data: Transitions, seed: int) -> Floats:
     """Series with the data's first points and steps."""
-    return simulate(space, theta, data.vectors[0], data.follows, data.gaps, seed)
+    return simulate(space, theta, data.states, data.follows, data.gaps, seed)

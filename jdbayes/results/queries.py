@@ -9,6 +9,7 @@ import xarray as xr
 from jdbayes.arguments import check_points
 from jdbayes.numerics import Floats, pad_to, round_up
 from jdbayes.observations import Transitions, in_order
+from jdbayes.observations.labels import codes_of
 
 
 class Query(NamedTuple):
@@ -19,15 +20,19 @@ class Query(NamedTuple):
     single: bool
 
     @classmethod
-    def of(cls, dim: str, points: Any, data: Transitions | None = None) -> "Query":
-        """Points in the coordinates of `data`, or plain numbers."""
+    def of(
+        cls, dim: str, points: Any, data: Transitions | None = None, lagged: bool = False
+    ) -> "Query":
+        """Points in the coordinates or labels of `data`, with any lags; or plain numbers."""
         d = data.dimension if data else 1
+        if data and data.labels:
+            points = codes_of(points, data.labels, dim)
         if data and d > 1 and data.labelled:
             if isinstance(points, pd.Series) and points.index.inferred_type == "string":
                 points = in_order(points.to_frame().T, data.names, dim).iloc[0]
             if isinstance(points, pd.DataFrame) and points.columns.inferred_type == "string":
                 points = in_order(points, data.names, dim)
-        values = check_points(dim, points)
+        values, d = check_points(dim, points), len(data.last_state) if data and lagged else d
         single = values.shape == ((d,) if d > 1 else ())
         if not single and values.shape[1:] != (d,) and (d > 1 or values.ndim > 1):
             wanted = f"of shape ({d},) or (n, {d})" if d > 1 else "a number or a flat array"
@@ -45,6 +50,11 @@ class Query(NamedTuple):
         return {self.dim: self.points[0, 0] if self.single else self.points[:, 0]}
 
 
+def as_given(values: Floats, data: Transitions) -> np.ndarray:
+    """Values on the user's scale, or the labels that they stand for."""
+    return pd.Index(data.labels).to_numpy()[values.astype(int)] if data.labels else values
+
+
 def draw_coords(values: Floats) -> dict[str, np.ndarray]:
     return {"chain": np.arange(values.shape[0]), "draw": np.arange(values.shape[1])}
 
@@ -55,7 +65,9 @@ def some_draws(theta: Floats, count: int) -> np.ndarray:
     return np.linspace(0, theta.shape[1] - 1, each).astype(int)
 
 
-def by_draw(name: str, values: Floats, *queries: Query, **axes: tuple[str, ...]) -> xr.DataArray:
+def by_draw(
+    name: str, values: np.ndarray, *queries: Query, **axes: tuple[str, ...]
+) -> xr.DataArray:
     """Label values (chain, draw, *queries, *axes). Padding goes, and so do axes of length one."""
     index = [0 if query.single else slice(len(query.points)) for query in queries]
     index += [0 if len(names) == 1 else slice(None) for names in axes.values()]

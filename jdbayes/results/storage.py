@@ -11,13 +11,13 @@ import jax
 import numpy as np
 import xarray as xr
 
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.models import Model
 from jdbayes.posterior.report import reported
 from jdbayes.results.encoding import Arrays, NotEncodable, decode, encode
 from jdbayes.results.queries import time_coords
 
-FORMAT = 1
+FORMAT = 2
 OWN_GROUP = "jdbayes"
 # These follow from the run.
 _DERIVED = ("unconstrained_posterior", "observed_data", "constant_data")

@@ -8,7 +8,7 @@ import pandas as pd
 import xarray as xr
 
 from jdbayes.inference.diagnostics import rhat_and_ess
-from jdbayes.inference.sampling import Run
+from jdbayes.inference.run import Run
 from jdbayes.results.check import Check
 from jdbayes.results.idata import posterior
 from jdbayes.results.notes import notes
@@ -39,14 +39,11 @@ def summarise(run: Run, check: Check) -> Summary:
             row = f"{name}[{', '.join(labels)}]" if labels else str(name)
             rows[row] = values.to_numpy()[:, :, *index]
     draws = np.stack(list(rows.values()), axis=-1)
-    with np.errstate(invalid="ignore", divide="ignore"):  # a row may be fixed by the model
-        rhat, ess = rhat_and_ess(draws)
+    rhat, ess = rhat_and_ess(draws)
     low, high = np.quantile(draws, [0.05, 0.95], axis=(0, 1))
     table = {"mean": draws.mean((0, 1)), "sd": draws.std((0, 1)), "5%": low, "95%": high}
     summary = Summary(table | {"ess": ess.astype(int), "r_hat": rhat}, index=list(rows))
-    if (
-        run.diagnostics.approximation
-    ):  # its draws are independent, which says nothing of their worth
+    if run.diagnostics.approximation:  # that its draws are independent says nothing of their worth
         del summary["ess"], summary["r_hat"]
     summary.attrs["notes"] = [*notes(run), *check.lines()]
     return summary

@@ -1,19 +1,20 @@
-"""Laws of jump sizes. A size has shape (d,), in one dimension too."""
+"""Mixtures of normals, which convolve with diffusion in closed form."""
 
 import math
 from functools import cache
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
-import numpyro.distributions as dist
 from jax import Array
 from jax.scipy.special import ndtr
 from jax.typing import ArrayLike
 from scipy.stats import qmc
 
+from jdbayes.laws.clouds import Cloud, joined, whole_line
+from jdbayes.laws.truncated import normal_mass, truncated_moments
 from jdbayes.matrices import apply, inverse_lower, outer
-from jdbayes.numerics import TINY, Floats
+from jdbayes.numerics import Floats
 
 SOBOL_POINTS = 1024
 
@@ -32,7 +33,7 @@ def _normal_density(residual: Array, covariance: Array) -> Array:
     return height * jnp.exp(-(apply(whiten, residual) ** 2).sum(-1) / 2)
 
 
-def _share_outside(points: Array, weight: Array, size: Array, metric: Array) -> Array:
+def share_outside(points: Array, weight: Array, size: Array, metric: Array) -> Array:
     # Sorted once, the points serve every size that this is mapped over.
     norm, weight = jax.lax.sort_key_val(jnp.linalg.norm(points @ metric.T, axis=-1), weight)
     return jnp.interp(size, norm, jnp.cumsum(weight[::-1])[::-1] - weight / 2, 1.0, 0.0)
@@ -82,10 +83,25 @@ class NormalMixture(NamedTuple):
         points = self.mean[:, None] + _standard_points(d) @ jnp.linalg.cholesky(self.covariance).mT
         return points.reshape(-1, d), jnp.repeat(self.weight / SOBOL_POINTS, SOBOL_POINTS)
 
+    def cloud(self, fineness: int = 1) -> Cloud:
+        rule = whole_line(self.mean.shape[1], 6.5, fineness)
+        rule = rule.weighted(jnp.exp(-(rule.points**2).sum(1) / 2))
+        points = self.mean[:, None] + rule.points @ jnp.linalg.cholesky(self.covariance).mT
+        return joined([rule._replace(points=own) for own in points], self.weight)
+
+    def below(self, point: Array) -> Array:
+        sd = jnp.sqrt(self.covariance[:, 0, 0])
+        return sum(self.weight[k] * ndtr((point - self.mean[k, 0]) / sd[k]) for k in range(len(sd)))  # type: ignore[return-value]
+
+    def mean_within(self, radius: float) -> Array:
+        """The mean of a scalar jump, with those larger than `radius` taken as zero."""
+        kernels = self.mean[:, 0], jnp.sqrt(self.covariance[:, 0, 0]), -radius, radius
+        return (self.weight * normal_mass(*kernels)) @ truncated_moments(*kernels)[0]
+
     def share_above(self, size: Array, metric: Array | None = None) -> Array:
         """The probability that |metric @ jump| exceeds `size`. Scalar jumps need no metric."""
         if metric is not None:
-            return _share_outside(*self.quadrature(), size, metric)
+            return share_outside(*self.quadrature(), size, metric)
         mean, sd = self.mean[:, 0], jnp.sqrt(self.covariance[:, 0, 0])
         return self.weight @ (ndtr((mean - size) / sd) + ndtr((-mean - size) / sd))
 
@@ -153,7 +169,7 @@ class HollowMixture(NamedTuple):
         return points, (kept * (self.kernels.weight / kept.sum(1))[:, None]).ravel()
 
     def share_above(self, size: Array, metric: Array) -> Array:
-        return _share_outside(*self.quadrature(), size, metric)
+        return share_outside(*self.quadrature(), size, metric)
 
     def mean_square(self) -> Array:
         return self.matched().mean_square()
@@ -194,78 +210,3 @@ class ScaledLaw(NamedTuple):
 
     def mean_square(self) -> Array:
         return self.factor**2 * self.law.mean_square()
-
-
-class OtherLaw(NamedTuple):
-    """Any other NumPyro distribution."""
-
-    law: dist.Distribution
-
-    def density(self, size: Array) -> Array:
-        size = size if self.law.event_shape else size[..., 0]
-        inside = self.law.support(size)
-        safe = jnp.where(inside, size, self.law.support.feasible_like(size))
-        return jnp.where(inside, jnp.exp(self.law.log_prob(safe)), 0.0)
-
-    def sample(self, key: Array) -> Array:
-        return jnp.atleast_1d(self.law.sample(key))
-
-    def below(self, point: Array) -> Array:
-        inside, feasible = self.law.support(point), self.law.support.feasible_like(point)
-        return jnp.where(inside, self.law.cdf(jnp.where(inside, point, feasible)), point > feasible)
-
-    def share_above(self, size: Array, metric: None = None) -> Array:
-        return 1 - self.below(size) + self.below(-size)
-
-    def mean_square(self) -> Array:
-        """A rough figure that is finite for heavy tails too."""
-        draws = self.law.sample(jax.random.key(0), (256,)).reshape(256, -1)
-        return jnp.quantile(draws**2, 0.8, axis=0)
-
-
-class DoubleExponential(dist.Distribution):
-    """Upward with probability `p_up` and rate `eta_up`, or else downward with rate `eta_down`."""
-
-    support = dist.constraints.real
-
-    def __init__(self, p_up: Array, eta_up: Array, eta_down: Array) -> None:
-        self.p_up, self.eta_up, self.eta_down = p_up, eta_up, eta_down
-        super().__init__()
-
-    def sample(self, key: Array, sample_shape: tuple[int, ...] = ()) -> Array:
-        side, size = jax.random.uniform(key, (2, *sample_shape))
-        return -jnp.log1p(-size) / jnp.where(side < self.p_up, self.eta_up, -self.eta_down)
-
-    def _side(self, value: Array) -> tuple[Array, Array]:
-        """The chance of being further out than the value, on its side, and that side's rate."""
-        eta = jnp.where(value > 0, self.eta_up, self.eta_down)
-        return jnp.where(value > 0, self.p_up, 1 - self.p_up) * jnp.exp(-eta * jnp.abs(value)), eta
-
-    def log_prob(self, value: Array) -> Array:
-        return jnp.log(jnp.multiply(*self._side(value)) + TINY)
-
-    def cdf(self, value: Array) -> Array:
-        beyond = self._side(value)[0]
-        return jnp.where(value > 0, 1 - beyond, beyond)
-
-
-def size_law(law: Any) -> Any:
-    """Recognise normal laws and their mixtures, which convolve with diffusion in closed form."""
-    if not isinstance(law, dist.Distribution):
-        return law
-    weight, kernel, d = jnp.ones(1), law, math.prod(law.shape())
-    if isinstance(law, dist.MixtureSameFamily) and not law.batch_shape:
-        weight, kernel = law.mixing_distribution.probs, law.component_distribution
-    while isinstance(kernel, dist.Independent | dist.ExpandedDistribution):
-        kernel = kernel.base_dist
-    if not isinstance(kernel, dist.Normal | dist.MultivariateNormal):
-        return OtherLaw(law)
-    if isinstance(kernel, dist.MultivariateNormal):
-        covariance = kernel.covariance_matrix
-    elif law.shape():
-        covariance = jnp.asarray(kernel.scale)[..., None] ** 2 * jnp.eye(d)
-    else:
-        return NormalMixture.scalar(weight, kernel.loc, kernel.scale)
-    mean = jnp.broadcast_to(jnp.asarray(kernel.loc, float), (len(weight), d))
-    covariance = jnp.broadcast_to(jnp.asarray(covariance, float), (len(weight), d, d))
-    return NormalMixture(jnp.asarray(weight, float), mean, covariance)
