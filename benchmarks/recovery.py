@@ -56,6 +56,7 @@ def study(case, seed):
         )
     else:
         row["jump probability"] = float(fit.jump_probability().mean())
+    print(f"  seed {seed}:", *(f"{value:.3g}" for value in (*row.values(), seconds)), flush=True)
     return row | {"seconds": seconds}
 
 

@@ -37,10 +37,10 @@ def test_defaults_converge_on_the_truth_and_are_saved(path, tmp_path):
 @pytest.fixture(scope="module")
 def pairs_and_exact():
     """Short paths whose jumps depend on the state, and their posterior from a generator."""
-    marks, (nodes, width) = stats.norm(1.5, 0.4), np.linspace(-5, 7, 241, retstep=True)
-    truth = jd.Process(lambda x: -x, 1.0, 0.6, dist.Normal(1.5, 0.4), lambda x, z: z - 0.4 * x)
+    marks, (nodes, width) = stats.norm(2.5, 0.4), np.linspace(-4, 8, 241, retstep=True)
+    truth = jd.Process(lambda x: -x, 1.0, 0.4, dist.Normal(2.5, 0.4), lambda x, z: z - 0.4 * x)
     paths = truth.simulate(60 * 12, DT, seed=1)[1:].reshape(60, 12)[:, -3:]
-    pull, rate = np.meshgrid(np.linspace(0.4, 2.2, 13), np.linspace(0.02, 1.7, 13))
+    pull, rate = np.meshgrid(np.linspace(0.4, 1.9, 13), np.linspace(0.05, 1.0, 13))
 
     def log_likelihood(pull, rate):
         rates = rate * marks.pdf(nodes - 0.6 * nodes[:, None]) * width
@@ -63,7 +63,7 @@ def test_a_known_jump_function_and_a_stationary_start_give_the_exact_posterior(
     paths, exact = pairs_and_exact
     model = unit_jump_diffusion(
         drift=PULL,
-        sizes=dist.Normal(1.5, 0.4),
+        sizes=dist.Normal(2.5, 0.4),
         jump=lambda x, z: z - 0.4 * x,
         stationary_start=True,
     )

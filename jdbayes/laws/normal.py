@@ -90,8 +90,10 @@ class NormalMixture(NamedTuple):
         return joined([rule._replace(points=own) for own in points], self.weight)
 
     def below(self, point: Array) -> Array:
-        sd = jnp.sqrt(self.covariance[:, 0, 0])
-        return sum(self.weight[k] * ndtr((point - self.mean[k, 0]) / sd[k]) for k in range(len(sd)))  # type: ignore[return-value]
+        scores = jnp.subtract.outer(self.mean[:, 0], point).T * jax.lax.rsqrt(
+            2 * self.covariance[:, 0, 0]
+        )
+        return jax.lax.erfc(scores) @ self.weight / 2
 
     def mean_within(self, radius: float) -> Array:
         """The mean of a scalar jump, with those larger than `radius` taken as zero."""

@@ -15,7 +15,7 @@ from jdbayes.outlook.generator import generator, stationary_mass
 from jdbayes.priors.frame import Frame
 
 # The error of a log density falls as 1 / nodes^2, and matters in proportion to the paths.
-NODES, MANY_PATHS = 96, 30
+NODES, MANY_PATHS = 80, 1000
 
 
 class FirstPoints(NamedTuple):
