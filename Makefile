@@ -9,7 +9,7 @@ demo: $(UV)
 	$(RUN) python models/henry_hub.py $(ARGS)
 
 test: $(UV)
-	$(RUN) pytest -n 2 --dist loadfile $(ARGS)
+	$(RUN) pytest -n 2 --dist loadgroup $(ARGS)
 
 lint: $(UV)
 	$(RUN) ruff check .

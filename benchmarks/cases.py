@@ -38,6 +38,12 @@ class Case:
     def share_above(self, size):
         return sum(w * stats.foldnorm.sf(size, abs(m) / s, scale=s) for w, m, s in self.kernels)
 
+    def within(self, edge, power):
+        """A moment of the jumps, with those larger than `edge` taken as zero."""
+        sizes, width = np.linspace(-edge, edge, 2001, retstep=True)
+        density = sum(w * stats.norm.pdf(sizes, m, s) for w, m, s in self.kernels)
+        return np.trapezoid(sizes**power * density, dx=width)
+
     def _generator(self, count):
         nodes, width = np.linspace(*self.box, count, retstep=True)
         gaps = nodes - nodes[:, None]
@@ -152,6 +158,65 @@ HELD_OUT = {
         ((0.8, -1.5, 0.3), (0.2, -2.8, 0.5)),
         0.3,
         (-11, 6),
+    ),
+    "heavy_tails": Case(
+        lambda x, xp: -1.2 * x,
+        _flat(0.5),
+        _flat(0.5),
+        ((0.6, 0, 0.7), (0.3, 0, 1.6), (0.1, 0, 3.5)),
+        0.1,
+        (-15, 15),
+    ),
+    "one_sided": Case(
+        lambda x, xp: 0.5 - 0.8 * x,
+        _flat(0.4),
+        _flat(0.6),
+        ((0.5, 0.6, 0.2), (0.3, 1.2, 0.35), (0.2, 2.2, 0.6)),
+        0.05,
+        (-1.5, 11),
+    ),
+    "mostly_small": Case(
+        lambda x, xp: -x, _flat(0.6), _flat(2.0), ((0.92, 0, 0.2), (0.08, -1.5, 0.3)), 0.1, (-7, 4)
+    ),
+    "three_wells": Case(
+        lambda x, xp: -0.4 * x - 1.3 * xp.sin(2.5 * x),
+        _flat(0.9),
+        _flat(0.2),
+        ((0.5, 2.4, 0.3), (0.5, -2.4, 0.3)),
+        0.1,
+        (-10, 10),
+    ),
+    "loud_edges": Case(
+        lambda x, xp: -1.5 * x,
+        lambda x, xp: 0.5 + 0.6 * x**2 / (1 + x**2),
+        _flat(0.3),
+        ((1.0, -1.8, 0.4),),
+        0.08,
+        (-8, 4),
+    ),
+    "dead_zone": Case(
+        lambda x, xp: -2 * (x - xp.clip(x, -1, 1)),
+        _flat(0.7),
+        _flat(0.15),
+        ((0.7, 1.8, 0.15), (0.3, -2.2, 0.5)),
+        0.2,
+        (-6.5, 6),
+    ),
+    "ceiling": Case(
+        lambda x, xp: 1 - xp.exp(xp.minimum(x, 3)),
+        _flat(0.6),
+        lambda x, xp: 0.5 / (1 + xp.exp(-2 * x)),
+        ((1.0, -2, 0.6),),
+        0.15,
+        (-8, 3),
+    ),
+    "calm": Case(
+        lambda x, xp: -x / (1 + 0.2 * xp.abs(x)),
+        lambda x, xp: 0.8 - 0.2 * xp.tanh(2 * x),
+        _flat(0.0),
+        ((1.0, 0, 1),),
+        0.4,
+        (-6, 4.5),
     ),
 }
 CASES = DEVELOPMENT | HELD_OUT

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 import jdbayes as jd
-from benchmarks.cases import CASES
+from benchmarks.cases import CASES, HELD_OUT
 from benchmarks.untidy import UNTIDY
 
 
@@ -34,13 +34,13 @@ def study(case, seed):
     seconds, x = time.perf_counter() - began, fit.transitions.x
     states, large = np.quantile(x, np.linspace(0.02, 0.98, 48)), 1.5 * fit.edge
     sigma, rates = fit.sigma(states), fit.jump_rate(states, above=large)
-    true_sigma, true_rates = (
-        case.at("sigma", states),
-        case.at("rate", states) * case.share_above(large),
-    )
+    # Jumps within the hole count as drift and sigma.
+    hidden = [case.at("rate", states) * case.within(fit.edge, power) for power in (1, 2)]
+    true_sigma = np.sqrt(case.at("sigma", states) ** 2 + hidden[1])
+    true_rates = case.at("rate", states) * case.share_above(large)
     row = {
         "converged": fit.diagnostics.converged,
-        "drift in band": covered(fit.drift(states), case.at("drift", states)),
+        "drift in band": covered(fit.drift(states), case.at("drift", states) + hidden[0]),
         "sigma in band": covered(sigma, true_sigma),
         "sigma error": np.abs(sigma.mean(("chain", "draw")).values / true_sigma - 1).mean(),
     }
@@ -61,14 +61,18 @@ def study(case, seed):
 
 
 parser = argparse.ArgumentParser(description=__doc__)
-parser.add_argument("cases", nargs="*", default=list(CASES))
+parser.add_argument("cases", nargs="*", default=list(HELD_OUT))
 parser.add_argument("--seeds", type=int, default=20)
 parser.add_argument("--first-seed", type=int, default=1000)
 parser.add_argument("--seen", choices=UNTIDY, default="even", help="how the series is observed")
 parser.add_argument("--forecasts", action="store_true", help="judge forecast intervals too")
 options = parser.parse_args()
+tables = []
 for name in options.cases:
     seeds = range(options.first_seed, options.first_seed + options.seeds)
     rows = pd.DataFrame([study(CASES[name], seed) for seed in seeds]).astype(float)
+    tables.append(rows)
     figures = [f"{column} {rows[column].mean():.3f} ± {rows[column].sem():.3f}" for column in rows]
     print(f"{name}: {', '.join(figures)}, slowest {rows.seconds.max():.0f}", flush=True)
+bands = pd.concat(tables).filter(regex="^(drift|sigma|rate) in band")
+print(f"pooled: {bands.mean().round(3).to_dict()}; all {bands.mean().mean():.3f}")

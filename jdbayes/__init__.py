@@ -8,6 +8,7 @@ from jdbayes import datasets, models, priors
 from jdbayes.api import fit, from_numpyro, load
 from jdbayes.inference.diagnostics import ConvergenceWarning
 from jdbayes.laws.stable import TruncatedStable
+from jdbayes.many import fit_many
 from jdbayes.markov import Kernel
 from jdbayes.process import Process
 from jdbayes.results.diffusion_fit import DiffusionFit
@@ -25,6 +26,7 @@ __all__ = [
     "TruncatedStable",
     "datasets",
     "fit",
+    "fit_many",
     "from_numpyro",
     "load",
     "models",

@@ -1,6 +1,7 @@
 """The ways to a fit."""
 
 import os
+from collections.abc import Sequence
 from typing import Any, Literal
 
 import jax
@@ -10,6 +11,7 @@ from numpyro.infer import MCMC
 from jdbayes.arguments import check_count
 from jdbayes.inference.approximate import Approximation, approximate
 from jdbayes.inference.from_mcmc import read_mcmc
+from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.inference.sampling import FEWEST_DRAWS, finished, sample
 from jdbayes.limits import MOST_CHAINS
@@ -40,6 +42,7 @@ def fit(
     draws: int | None = None,
     seed: int = 0,
     progress: bool = True,
+    devices: Sequence[Any] | None = None,
 ) -> Fit:
     """Sample the posterior of a model given a series.
 
@@ -65,6 +68,8 @@ def fit(
             effective sample size at least 400, or until there are 20,000 draws in all.
         seed: On a CPU, the same seed and data give the same draws.
         progress: Whether to show a progress bar.
+        devices: JAX devices to share the chains between. Any to spare share out each chain's
+            imputed intervals. If they belong to several processes, all must make the same call.
     """
     model = jump_diffusion() if model is None else model
     if not isinstance(model, Model):
@@ -78,11 +83,12 @@ def fit(
         raise ValueError("A rough fit imputes no skeleton. Leave out likelihood= or method=.")
     chains, seed = check_count("chains", chains, 1, MOST_CHAINS), check_count("seed", seed, 0)
     draws = None if draws is None else check_count("draws", draws, FEWEST_DRAWS)
+    placement = Placement.of(chains, devices)
     transitions = model.read(data, likelihood, dt, times, time_unit, transform, tick)
     with jax.enable_x64(True):
         if method == "nuts":
             return fit_of(
-                finished(sample(model, transitions, likelihood, chains, draws, seed, progress))
+                finished(sample(model, transitions, likelihood, placement, draws, seed, progress))
             )
         return fit_of(finished(approximate(model, transitions, method, chains, draws, seed)))
 

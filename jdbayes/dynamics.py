@@ -95,7 +95,8 @@ class Dynamics:
             return Blend(self.sizes_at(x), tail, share) if self.has_jumps else tail
 
         parts = lambda x: self.drift_at(x) - known.compensation(cutoff(x)), sigma, rate, sizes
-        return Dynamics(*map(of_vectors, parts), left_point=self.left_point)
+        coefficients: Any = map(of_vectors, parts)
+        return Dynamics(*coefficients, left_point=self.left_point)
 
     def compensation_at(self, state: Array) -> Array:
         """The compensated drift, with a cut at jumps of norm 1, less the drift between jumps."""
@@ -103,8 +104,16 @@ class Dynamics:
             return jnp.zeros_like(state)
         return self.rate_at(state) * small_mean(self.sizes_at(state), len(state))
 
-    def uncompensated(self) -> Any:
-        """The process whose compensated drift is this one's `drift`."""
+    @property
+    def jumps_vary(self) -> bool:
+        """Whether their law or their rate may depend on the state."""
+        return self.jump is not None or is_function(self.sizes) or is_function(self.rate)
+
+    def uncompensated(self, d: int | None = None) -> Any:
+        """The process whose compensated drift is this one's `drift`. It is quicker given d."""
+        if d and not self.jumps_vary:
+            fixed = jax.lax.optimization_barrier(self.compensation_at(jnp.zeros(d)))
+            return replace(self, drift=of_vectors(lambda x: self.drift_at(x) - fixed))
         return replace(self, drift=of_vectors(lambda x: self.drift_at(x) - self.compensation_at(x)))
 
     def over(self, span: Array | float) -> "Dynamics":

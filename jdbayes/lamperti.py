@@ -11,6 +11,7 @@ from jax import Array
 from scipy.special import roots_sh_legendre
 
 from jdbayes.dynamics import Dynamics, of_vectors, value_at
+from jdbayes.numerics import Leaf
 
 NODES = roots_sh_legendre(32)
 JUMP_STEPS, INVERSE_STEPS = 12, 200
@@ -64,10 +65,10 @@ class UnitNoise:
         """The drift in y of a Brownian motion in x."""
         return jnp.einsum("ijk,kj->i", jax.jacfwd(self._sigma)(y), self._sigma(y)) / 2
 
-    def check(self, states: Array) -> None:
+    def check(self, states: Leaf) -> None:
         """Raise unless sigma is invertible at these states, and its inverse is a Jacobian."""
 
-        def inverse(y: Array) -> Array:
+        def inverse(y: Leaf) -> Leaf:
             return jnp.linalg.inv(self._sigma(y))
 
         origin = np.broadcast_to(self.origin, states.shape[1:])

@@ -1,6 +1,7 @@
 """Integer arrays within [-top, top] whose neighbours differ by at most 1: counts and draws."""
 
 import itertools
+import math
 from typing import NamedTuple
 
 import numpy as np
@@ -133,7 +134,7 @@ def log_count(shape: tuple[int, ...], top: int) -> float:
     """By a transfer matrix between slices, so with several axes only for small arrays."""
     if len(shape) == 1:
         return Line.uniform(shape[0], top).log_total
-    slices = np.array(list(itertools.product(range(-top, top + 1), repeat=np.prod(shape[1:]))))
+    slices = np.array(list(itertools.product(range(-top, top + 1), repeat=math.prod(shape[1:]))))
     for axis in range(1, len(shape)):
         steps = np.diff(slices.reshape(-1, *shape[1:]), axis=axis)
         slices = slices[np.abs(steps).reshape(len(slices), -1).max(1) <= 1]

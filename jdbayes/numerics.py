@@ -166,9 +166,12 @@ def round_up(count: float, least: int) -> int:
     return least if count <= least else least * 3 // 2
 
 
-def round_up_finely(count: float) -> int:
-    """As `round_up` with eight sizes to a doubling, for arrays whose length sets the run time."""
-    unit = 2 ** max(int(count).bit_length() - 4, 4)
+def round_up_finely(count: float, least: int = 16) -> int:
+    """As `round_up` with eight sizes to a doubling, for arrays whose length sets the run time.
+
+    The sizes are at `least` this far apart.
+    """
+    unit = max(2 ** max(int(count).bit_length() - 4, 0), least)
     return unit * max(math.ceil(count / unit), 1)
 
 

@@ -12,6 +12,14 @@ from benchmarks.cases import CASES
 matplotlib.use("Agg")
 
 
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """Tests that share a fit go to one worker."""
+    for item in items:
+        shared = "well_fit" in item.fixturenames
+        item.add_marker(pytest.mark.xdist_group("well" if shared else item.path.stem))
+
+
 @pytest.fixture(scope="session", autouse=True)
 def _shared_compilations(tmp_path_factory):
     """The workers of one run compile many of the same programs."""

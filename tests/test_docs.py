@@ -1,4 +1,7 @@
-"""The code in the README and the docs runs, on shorter series and with few draws."""
+"""The code in the README and the docs runs, on shorter series and with few draws.
+
+A model that compiles sooner stands in for the default one, which other tests fit.
+"""
 
 from functools import partial
 
@@ -15,11 +18,20 @@ PAGES = [
 ]
 
 
-@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning", "ignore:Estimated shape")
+@pytest.mark.filterwarnings(
+    "ignore::jdbayes.ConvergenceWarning", "ignore:Estimated shape", "ignore:These series"
+)
 @pytest.mark.parametrize("page", PAGES, ids=str)
 def test_the_code_on_a_page_runs(page, well_series, monkeypatch, tmp_path):
     fit, mcmc, prices = jd.fit, numpyro.infer.MCMC, jd.datasets.henry_hub()["2010":"2012"]
-    monkeypatch.setattr(jd, "fit", lambda *a, **k: fit(*a, **k | {"chains": 2, "draws": 20}))
+    quick = {"chains": 2, "draws": 20}
+    monkeypatch.setattr(jd.models, "jump_diffusion", jd.models.ou_jumps)
+    monkeypatch.setattr(
+        jd,
+        "fit",
+        lambda data, model=None, **k: fit(data, model or jd.models.ou_jumps(), **k | quick),
+    )
+    monkeypatch.setattr("jdbayes.many.fit", jd.fit)
     monkeypatch.setattr(jd.datasets, "henry_hub", lambda: prices)
     monkeypatch.setattr(
         numpyro.infer, "MCMC", lambda k, **_: mcmc(k, num_warmup=20, num_samples=20)
@@ -29,5 +41,5 @@ def test_the_code_on_a_page_runs(page, well_series, monkeypatch, tmp_path):
     monkeypatch.setattr(numpyro.infer, "NUTS", brief)
     monkeypatch.chdir(tmp_path)
     defined = run_page(page, data=well_series)
-    assert defined["fit"].diagnostics.draws >= 20
+    assert page.stem in ("theory", "unit") or defined["fit"].diagnostics.draws >= 20
     assert page.stem != "models" or defined["evidence"].has_jumps

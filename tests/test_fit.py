@@ -29,6 +29,7 @@ def test_defaults_converge_on_the_truth(well_fit, well):
     assert well_fit.drift(1.0).std() < 0.2
 
 
+@pytest.mark.slow
 def test_a_finely_sampled_series_is_recovered():
     case = CASES["spikes"]
     paths = case.simulate(5000, seed=12, substeps=16)
@@ -113,7 +114,7 @@ def test_densities_and_scores_are_near_the_true_ones(well_fit, well):
 
 def test_a_density_over_a_longer_time_is_normalised(well_fit):
     y = np.linspace(-4, 4, 161)
-    mass = np.trapezoid(np.exp(well_fit.transition_logpdf(0.5, y, dt=1.0)), y)
+    mass = np.trapezoid(np.exp(well_fit.thin(40).transition_logpdf(0.5, y, dt=1.0)), y)
     assert np.abs(mass - 1).mean() < 3e-3
 
 

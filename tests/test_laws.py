@@ -29,12 +29,12 @@ def draws_of(law, count=40_000):
 
 def test_normalisers_and_the_convolution_are_exact():
     kernel = TruncatedMixture(np.ones(1), np.ones((1, 1)), np.full(1, 0.5), SIDES)
-    assert_allclose(sum(SIDES.masses([1.0], [0.5])), 0.8199445112, atol=1e-10)  # T25
+    assert_allclose(sum(SIDES.masses(np.ones(1), 0.5)), 0.8199445112, atol=1e-10)  # T25
     blurred = kernel.log_blurred(np.array([[0.7]]), np.array([[0.1]]))
     assert_allclose(np.exp(blurred), 0.6201179676, atol=1e-10)
     assert_allclose(jd.theory.shell_mass([1, 0.5], 4, 0.5, 2), 0.8898660783, atol=1e-10)  # T26
     far = stats.norm.sf(25) - stats.norm.sf(100)
-    assert_allclose(sum(SIDES.masses([0.0], [0.02])), 2 * far, rtol=1e-9)
+    assert_allclose(sum(SIDES.masses(np.zeros(1), 0.02)), 2 * far, rtol=1e-9)
 
 
 @pytest.mark.parametrize("d", [1, 2])

@@ -86,7 +86,7 @@ def test_its_densities_forecasts_and_long_run_agree(switching):
         ).pvalue
         > 1e-3
     )
-    few = switching.stationary_density(y)
+    few = switching.thin(100).stationary_density(y)
     cdf = np.cumsum(few.mean(DRAWS).values) * width
     assert (
         stats.kstest(

@@ -1,7 +1,5 @@
 """Forecasts, passage and the stationary law, against closed forms and plain simulation."""
 
-from dataclasses import replace
-
 import numpy as np
 import numpyro.distributions as dist
 import pandas as pd
@@ -114,7 +112,7 @@ def test_a_double_well_has_two_stable_states_and_its_potential(well_fit):
 
 
 def test_a_fit_passes_and_settles_as_the_truth_does(well_fit, well):
-    well_fit = jd.DiffusionFit(replace(well_fit._run, theta=well_fit._run.theta[:, ::10]))
+    well_fit = well_fit.thin(160)
     truth, x = scalar(well.process()), np.linspace(-1.5, 1.5, 7)
     assert_holds(well_fit.stationary_density(x), truth.stationary_density(x)[0])
     assert_holds(

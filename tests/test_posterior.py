@@ -61,6 +61,7 @@ def bound_well(well_series):
 
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+@pytest.mark.slow
 def test_stock_nuts_agrees_with_fit_on_the_default_model(bound_well, well_fit):
     fit = jd.from_numpyro(bound_well, run_stock_nuts(bound_well, 600))
     stock, tuned = fit.summary(), well_fit.summary()

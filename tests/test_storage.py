@@ -98,8 +98,18 @@ def test_a_failed_save_leaves_the_old_file(tmp_path):
 def test_files_of_every_format_still_give_the_curves_that_they_were_saved_with(path):
     fit = jd.load(path)
     saved = fit.idata.posterior
+    if fit.transitions.labels:
+        return assert_allclose(
+            np.exp(fit.transition_logpdf("a", "b")), saved.transition[:, :, 0, 1]
+        )
+    if "log_density" in saved:
+        logs = fit.transition_logpdf(fit._run.points.states, fit._run.points.sizes[:, 0])
+        return assert_allclose(logs, saved.log_density[..., 0], rtol=1e-7)
     states = saved.x if "x" in saved.dims else fit.idata.constant_data.state
     assert_allclose(fit.drift(states), saved.drift, rtol=1e-7)
+    if "sigma" not in saved:
+        rates = fit.jump_rate(states, above=fit._run.points.sizes[0])
+        return assert_allclose(rates, saved.jump_rate, rtol=1e-7)
     assert_allclose(fit.jump_rate(states), saved.jump_rate, rtol=1e-7)
     if "x" in saved.dims:
         assert_allclose(fit.sigma(states), saved.sigma, rtol=1e-7)

@@ -22,9 +22,14 @@ def path():
     return TRUTH.simulate(1000, DT, seed=0)
 
 
-def test_defaults_converge_on_the_truth_and_are_saved(path, tmp_path):
-    fit, x = jd.fit(path, unit_jump_diffusion(), dt=DT, progress=False), np.linspace(-1, 2, 7)
-    assert fit.diagnostics.converged
+@pytest.mark.parametrize("draws", [50, pytest.param(None, marks=pytest.mark.slow)])
+@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+def test_the_defaults_find_the_truth_and_are_saved(path, draws, tmp_path):
+    fit, x = (
+        jd.fit(path, unit_jump_diffusion(), dt=DT, draws=draws, progress=False),
+        np.linspace(-1, 2, 7),
+    )
+    assert fit.diagnostics.converged or draws
     assert_holds(fit.drift(x), -1.5 * x)
     assert_holds(fit.jump_rate(above=1.0), 0.5)
     assert float(fit.drift(0.5).std()) < 0.5

@@ -17,7 +17,7 @@ from tests.helpers import DRAWS, assert_holds, assert_matches, exact_ou, moments
 short_runs = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
 
 
-@pytest.mark.parametrize("likelihood", ["grid", "skeleton"])
+@pytest.mark.parametrize("likelihood", ["grid", pytest.param("skeleton", marks=pytest.mark.slow)])
 def test_uneven_steps_give_the_exact_posterior(likelihood):
     times = np.random.default_rng(0).exponential(0.5, 200).cumsum()
     path = exact_ou(times, 1.0, 0.6, seed=0)

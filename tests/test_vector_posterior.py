@@ -41,6 +41,7 @@ def test_fit_matches_the_exact_posterior(path, exact):
 
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+@pytest.mark.slow
 def test_stock_nuts_matches_the_exact_posterior(path, exact):
     bound = MODEL.bind(path, dt=CASE.dt)
     assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)

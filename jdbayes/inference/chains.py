@@ -9,8 +9,9 @@ import numpy as np
 from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
+from jdbayes.inference.placement import Placement
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, in_turns, on_accelerator, on_all_cores
+from jdbayes.numerics import Floats, in_turns, on_all_cores
 from jdbayes.posterior.mode import Laplace, curvature_root
 from jdbayes.posterior.target import Target
 
@@ -58,14 +59,11 @@ def safest_step(step_size: float) -> float:
     return float(min(step_size, TRAJECTORY / leapfrogs))
 
 
-def _group_size(chains: int) -> int:
-    return chains if on_accelerator() else 1
-
-
-def compile_for(target: Target, chains: int) -> None:
+def compile_for(target: Target, placement: Placement) -> None:
     """Compile NUTS for grids shaped like this one, which may take as long as finding the mode."""
-    group = Group(target, [], np.zeros((_group_size(chains), target.space.size)))
-    for job in group.compilations():
+    place = placement.places(imputing=False)[0]
+    z = np.zeros((placement.chains, target.space.size))[place.chains]
+    for job in Group(target, [], z, place).compilations():
         job()
 
 
@@ -89,25 +87,21 @@ class Chains:
         self,
         target: Target,
         laplace: Laplace,
-        count: int,
+        placement: Placement,
         rng: np.random.Generator,
         tick: Callable[[int], object],
     ) -> None:
-        starts, rngs, size = (
-            laplace.draws(count, rng, DISPERSION),
-            rng.spawn(count),
-            _group_size(count),
-        )
+        starts, rngs = laplace.draws(placement.chains, rng, DISPERSION), rng.spawn(placement.chains)
         kind = ImputingGroup if isinstance(target.likelihood, ImputedSkeleton) else Group
-        self.groups = [
-            kind(target, rngs[i : i + size], starts[i : i + size]) for i in range(0, count, size)
-        ]
+        self.placement, places = placement, placement.places(kind is ImputingGroup)
+        self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
         self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
         if kind is ImputingGroup:  # given the paths, the parameters are more tightly held
-            at_mode = ImputingGroup(target, rng.spawn(size), np.tile(laplace.mode, (size, 1)))
+            modes = np.tile(laplace.mode, (len(self.groups[0].z), 1))
+            at_mode = ImputingGroup(target, rng.spawn(len(modes)), modes, places[0])
             at_mode.settle()
             self.root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
 
@@ -130,7 +124,7 @@ class Chains:
             if adapt or not all(made):
                 raise
             raise Interrupted(_stacked(made)) from None
-        draws = _stacked(made)
+        draws = self.placement.gathered(_stacked(made))
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
@@ -157,7 +151,7 @@ class Chains:
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""
         for group in self.groups:
-            group.target = jax.device_put(target)
+            group.target = group.place.put(target)
             group.settle()
 
     def glide(self, count: int) -> None:
@@ -168,4 +162,4 @@ class Chains:
         imputations = [
             group.imputation for group in self.groups if isinstance(group, ImputingGroup)
         ]
-        return stuck_intervals(imputations) if imputations else 0
+        return stuck_intervals(imputations, self.placement) if imputations else 0

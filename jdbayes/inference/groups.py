@@ -12,6 +12,7 @@ from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
+from jdbayes.inference.placement import Place
 from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.target import Target
@@ -49,8 +50,10 @@ class Group:
 
     glides = 0
 
-    def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
-        self.target, self.rngs, self.z = jax.device_put(target), rngs, z
+    def __init__(
+        self, target: Target, rngs: list[np.random.Generator], z: Floats, place: Place
+    ) -> None:
+        self.target, self.rngs, self.z, self.place = place.put(target), rngs, z, place
         self.bridges: Bridge | None = None
         free = target.space.whitening.free
         self.axes = jax.device_put(np.eye(len(free))[:, free])
@@ -73,12 +76,18 @@ class Group:
     def _regression(self, chain: int, z: Floats) -> tuple[Floats, Floats, Floats]:
         return jax.device_get(_regression(self.target, self.bridges, chain, self.target.theta(z)))
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
+    def _move_nets(self) -> None:
         if self.nets:
-            moved = self.nets.moved(
-                self.z, self.potential, lambda z: self._at(z)[0], self._regression
-            )
-            self.z, (self.potential, self.gradient) = moved, self._at(moved)
+            self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression)
+
+    def _gibbs(self, root: Floats, step_size: Floats) -> None:
+        """Move whatever NUTS does not."""
+        if self.nets:
+            self._move_nets()
+            self.settle()
+
+    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
+        self._gibbs(roots[0], step_size)
         state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
         moved = nuts_step(self.target, roots, self.bridges, *state)
         self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
@@ -93,9 +102,11 @@ class ImputingGroup(Group):
     short trajectories, each after a sweep, which keep their momentum from one to the next.
     """
 
-    def __init__(self, target: Target, rngs: list[np.random.Generator], z: Floats) -> None:
-        super().__init__(replace(target, likelihood=target.likelihood.given(None)), rngs, z)
-        self.imputation = Imputation(target.space, target.likelihood, rngs)
+    def __init__(
+        self, target: Target, rngs: list[np.random.Generator], z: Floats, place: Place
+    ) -> None:
+        super().__init__(replace(target, likelihood=target.likelihood.given(None)), rngs, z, place)
+        self.imputation = Imputation(target.space, target.likelihood, rngs, place.put)
 
     def compilations(self) -> list[Callable[[], object]]:
         self.bridges = self.imputation.bridges()[0]
@@ -117,20 +128,20 @@ class ImputingGroup(Group):
 
     def _sweep(self) -> None:
         self.bridges = self.imputation.sweep(self.target.theta(self.z))
+        self._move_nets()
 
     def settle(self) -> None:
         for _ in range(SKELETON_BURN_IN):
             self._sweep()
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
+    def _gibbs(self, root: Floats, step_size: Floats) -> None:
         momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
         for _ in range(self.glides):
             self._sweep()
-            end = self._leapfrog(roots[0], self.z, momentum, step_size, count)
+            end = self._leapfrog(root, self.z, momentum, step_size, count)
             accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
             self.z = np.where(accepted, end.z, self.z)
             momentum = np.where(accepted, end.momentum, -momentum)
         self._sweep()
         self.potential, self.gradient = self._at(self.z)
-        return super().advance(roots, step_size)

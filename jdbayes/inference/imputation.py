@@ -1,5 +1,6 @@
 """The skeletons of some chains as they are sampled, and running summaries of them."""
 
+from collections.abc import Callable
 from dataclasses import replace
 from typing import Any
 
@@ -8,6 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.inference.placement import Placement
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -44,10 +46,14 @@ class Imputation:
     """Skeletons for as many chains as there are generators, along a leading axis."""
 
     def __init__(
-        self, space: Space, likelihood: ImputedSkeleton, rngs: list[np.random.Generator]
+        self,
+        space: Space,
+        likelihood: ImputedSkeleton,
+        rngs: list[np.random.Generator],
+        put: Callable[[Any], Any] = jax.device_put,
     ) -> None:
         self.skeletons = jax.tree.map(lambda one: jnp.stack(len(rngs) * [one]), likelihood.start())
-        self.space, self.likelihood = jax.device_put((space, replace(likelihood, direct=None)))
+        self.space, self.likelihood = put((space, replace(likelihood, direct=None)))
         self.rngs, self.split = rngs, likelihood.substeps() > 1
         self.sweeps = 0
         self.moves, self.flags = np.zeros((2, len(self.rngs), len(self.split)), int)
@@ -84,10 +90,11 @@ class Imputation:
         return bridges
 
 
-def stuck_intervals(imputations: list[Imputation]) -> int:
+def stuck_intervals(imputations: list[Imputation], placement: Placement) -> int:
     """Split intervals whose bridge hardly moved in some chain, or on whose number of jumps two
     chains nearly always disagreed."""
     moves = np.concatenate([each.moves / each.sweeps for each in imputations])
     flags = np.concatenate([each.flags / each.sweeps for each in imputations])
+    moves, flags = placement.gathered((moves, flags))
     stuck = (moves.min(0) < FEWEST_MOVES) | (np.ptp(flags, axis=0) > 0.9)
     return int((stuck & imputations[0].split).sum())

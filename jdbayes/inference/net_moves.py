@@ -46,7 +46,7 @@ class NetMoves:
             values = [lattices.nudged(own, member.mesh.top, rng) for own in member.values]
             return Member(member.mesh, np.array(values)), 0.0
 
-        proposals: list[Proposal] = LOCAL_MOVES * [nudge]
+        proposals: list[Proposal] = [nudge for _ in range(LOCAL_MOVES)]
         if name in REGRESSED:
             proposals = [self._regressed(name, nets, z, regression)]
         exact = name in REGRESSED and nets.signature.arguments == 1
@@ -55,9 +55,10 @@ class NetMoves:
         return proposals
 
     def moved(
-        self, z: Floats, now: Floats, potential: Callable[[Floats], Floats], regression: Regression
+        self, z: Floats, potential: Callable[[Floats], Floats], regression: Regression
     ) -> Floats:
-        """For chains along a leading axis, whose potentials are `now`."""
+        """For chains along a leading axis."""
+        now = potential(z)
         for name, nets in self.sites.items():
             at = self.slices[name]
             for propose in self._proposals(name, z, regression):

@@ -21,6 +21,7 @@ from jdbayes.inference.diagnostics import (
     ConvergenceWarning,
 )
 from jdbayes.inference.groups import Draws
+from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.limits import MOST_VALUES, check_size
@@ -44,13 +45,13 @@ class _Attempt:
     """Chains on one likelihood, and the draws kept so far."""
 
     def __init__(
-        self, plan: Plan, target: Target, count: int, rng: np.random.Generator, bar: tqdm
+        self, plan: Plan, target: Target, chains: Placement, rng: np.random.Generator, bar: tqdm
     ) -> None:
-        self.plan, self.target, self.count, self.bar = plan, target, count, bar
+        self.plan, self.target, self.count, self.bar = plan, target, chains.chains, bar
         self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
-        self.glides, self.shift = 0, Shift(np.nan, 0.0)
+        self.shift = Shift(np.nan, 0.0)
         self._expect("warming up", sum(WINDOWS))
-        self.chains = Chains(target, plan.laplace, count, rng, bar.update)
+        self.chains = Chains(target, plan.laplace, chains, rng, bar.update)
         early = self.chains.warm_up()
         retilted = self._retilt(early, 40)
         self.hopeless = (
@@ -107,8 +108,7 @@ class _Attempt:
         self._sample(draws)
         memory = self.draws.z[..., 0].size / self.run.diagnostics.min_ess
         if not self.on_grid and memory > SLOW and draws >= 100:
-            self.glides = min(int(memory / 3), MOST_GLIDES)
-            self.chains.glide(self.glides)
+            self.chains.glide(min(int(memory / 3), MOST_GLIDES))
             self._sample(draws)
         self._check_resolution()
         # A better tilt costs far less than a finer grid.
@@ -122,7 +122,7 @@ class _Attempt:
 
     def converge(self) -> None:
         checked = self.draws
-        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.glides)) // self.count
+        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.groups[0].glides)) // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
             reachable = self.run.diagnostics.min_ess * most / made
             if not self.on_grid and reachable < MIN_ESS / 4:  # skeleton draws are too dear to hope
@@ -151,7 +151,7 @@ class _Attempt:
 
 @jax.enable_x64(True)
 def _compile_ahead(
-    transitions: Transitions, likelihood: Likelihood, chains: int, start: Target
+    transitions: Transitions, likelihood: Likelihood, chains: Placement, start: Target
 ) -> None:
     """Compile what sampling will need while the main thread compiles and runs the mode search."""
     space = start.space
@@ -161,13 +161,17 @@ def _compile_ahead(
 
 
 def _first_resolved(
-    attempts: Iterable[tuple[Plan, Target]], chains: int, draws: int | None, seed: Any, bar: tqdm
+    attempts: Iterable[tuple[Plan, Target]],
+    chains: Placement,
+    draws: int | None,
+    seed: Any,
+    bar: tqdm,
 ) -> Run:
     """Sample on each likelihood in turn, until one is fine enough or there are no more."""
     rng, made = np.random.default_rng(seed), []
     try:
         for plan, target in attempts:
-            kept = chains * (draws or 0) * 3 * plan.space.size
+            kept = chains.chains * (draws or 0) * 3 * plan.space.size
             check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
             made.append(attempt := _Attempt(plan, target, chains, rng, bar))
             if not attempt.hopeless and attempt.complete(draws):
@@ -184,14 +188,16 @@ def _first_resolved(
         return replace(made[-1].result(), refinements=len(made) - 1).with_checks(interrupted=True)
 
 
-def _with_rivals(run: Run, plan: Plan, draws: int | None, seed: Any, bar: tqdm) -> Run:
+def _with_rivals(
+    run: Run, plan: Plan, chains: Placement, draws: int | None, seed: Any, bar: tqdm
+) -> Run:
     """Each separate mode has chains of its own, and its share of the draws."""
     rng, covered = np.random.default_rng(seed), 1 - sum(share for share, _ in plan.rivals)
     for share, rival in plan.rivals:
         if run.diagnostics.interrupted:
             break
         attempts, covered = rival.attempts("auto", ImputedSkeleton), covered + share
-        other = _first_resolved(attempts, len(run.theta), draws, rng.integers(2**32), bar)
+        other = _first_resolved(attempts, chains, draws, rng.integers(2**32), bar)
         run = run.pooled(other, share / covered, rng)
     return run
 
@@ -200,37 +206,37 @@ def sample(
     model: Model,
     transitions: Transitions,
     likelihood: Likelihood,
-    chains: int,
+    chains: Placement,
     draws: int | None,
     seed: int,
     progress: bool,
     refine: bool = True,
 ) -> Run:
     if isinstance(model, MarkovChain):
-        return draw_exactly(model, transitions, chains, draws, np.random.default_rng(seed))
+        return draw_exactly(model, transitions, chains.chains, draws, np.random.default_rng(seed))
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
             ahead = partial(_compile_ahead, transitions, likelihood, chains)
             plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
         attempts = islice(plan.attempts(likelihood, ImputedSkeleton), None if refine else 1)
         run = _with_rivals(
-            _first_resolved(attempts, chains, draws, seed, bar), plan, draws, seed, bar
+            _first_resolved(attempts, chains, draws, seed, bar), plan, chains, draws, seed, bar
         )
     return replace(run, transitions=transitions, asked=likelihood)
 
 
 def extended(run: Run, draws: int | None, progress: bool) -> Run:
     """With more draws, from chains that warm up afresh on a likelihood as fine as the run's."""
-    model, (chains, made, _) = cast(Model, run.space.model), run.theta.shape
-    seed = [made, int.from_bytes(run.theta[0, -1].tobytes())]
+    model, chains = cast(Model, run.space.model), Placement(len(run.theta))
+    seed = [run.theta.shape[1], int.from_bytes(run.theta[0, -1].tobytes())]
     if isinstance(model, MarkovChain):
         rng = np.random.default_rng(seed)
-        return run.followed_by(draw_exactly(model, run.transitions, chains, draws, rng))
+        return run.followed_by(draw_exactly(model, run.transitions, chains.chains, draws, rng))
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         plan = model.plan(run.transitions, frame=run.space.frame)
         *_, last = islice(plan.attempts(run.asked, ImputedSkeleton), run.refinements + 1)
         later = _with_rivals(
-            _first_resolved([last], chains, draws, seed, bar), plan, draws, seed, bar
+            _first_resolved([last], chains, draws, seed, bar), plan, chains, draws, seed, bar
         )
     own = {name: getattr(run, name) for name in ("transitions", "asked", "refinements")}
     return run.followed_by(replace(later, **own))

@@ -3,6 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
+from functools import reduce
 from typing import NamedTuple
 
 import jax
@@ -14,7 +15,14 @@ from scipy import linalg
 from jdbayes.laws.clouds import Cloud, interval, two_sided
 from jdbayes.laws.derived import CloudLaw
 from jdbayes.laws.normal import NormalMixture
-from jdbayes.laws.truncated import FLOOR, normal_mass, truncated_moments, truncated_sample
+from jdbayes.laws.truncated import (
+    FLOOR,
+    beyond,
+    mass_between,
+    normal_mass,
+    truncated_moments,
+    truncated_sample,
+)
 from jdbayes.numerics import TINY, Floats, Leaf
 
 
@@ -36,12 +44,22 @@ class JumpSet(NamedTuple):
         largest = abs(size).max(-1)
         return (self.hole <= largest) & (largest <= self.reach)
 
-    def masses(self, mean: Leaf, sd: Leaf) -> list[Array]:
-        """In each box, of normals with independent coordinates, which are the first axis."""
-        return [
-            math.prod(normal_mass(mean[i], sd[i], low[i], high[i]) for i in range(len(low)))  # type: ignore[misc]
-            for low, high in zip(*self.boxes(), strict=True)
+    def masses(self, mean: Leaf, sd: Leaf) -> Array:
+        """(box, ...) for normals with independent coordinates, which are their first axis."""
+        edges = np.array([-self.reach, -self.hole, self.hole, self.reach])
+        scores = (edges.reshape(-1, *jnp.ndim(mean) * [1]) - mean) / sd
+        tails = beyond(scores)
+
+        def between(axis: int, *ends: float) -> Array:
+            low, high = np.searchsorted(edges, ends)
+            return mass_between(
+                scores[low, axis], scores[high, axis], tails[low, axis], tails[high, axis]
+            )
+
+        sides = [
+            map(between, range(self.dimension), *box) for box in zip(*self.boxes(), strict=True)
         ]
+        return jnp.stack([reduce(jnp.multiply, own) for own in sides])
 
     def rule(self, fineness: int) -> Cloud:
         """Quadrature, with weights that add up to its volume."""
@@ -61,27 +79,25 @@ class JumpSet(NamedTuple):
         )
 
 
-@dataclass(frozen=True)
 class TruncatedMixture(CloudLaw):
     """Round normal kernels, with means (k, d), each cut to `support` and normalised again."""
 
-    weight: Array
-    mean: Array
-    sd: Array
-    support: JumpSet
-
-    def _masses(self) -> Array:
-        """(kernel, box)."""
-        return (
-            jnp.stack(self.support.masses(self.mean.T, self.mean.shape[1] * [self.sd]), 1) + FLOOR
+    def __init__(self, weight: Leaf, mean: Leaf, sd: Leaf, support: JumpSet) -> None:
+        masses = support.masses(mean.T, sd).T + FLOOR
+        heights = weight / masses.sum(1)
+        centre, variance = truncated_moments(mean[:, None], sd[:, None, None], *support.boxes())
+        pieces = NormalMixture(
+            heights[:, None] * masses, centre, variance[..., None] * np.eye(support.dimension)
         )
-
-    def _heights(self) -> Array:
-        return self.weight / self._masses().sum(1)
+        # Or the compiler would copy all this into every loop that reads it, and take minutes.
+        self.mean, self.sd, self.heights, self.pieces = jax.lax.optimization_barrier(
+            (mean, sd, heights, pieces)
+        )
+        self.support = support
 
     def density(self, size: Array) -> Array:
         kernels = jax.scipy.stats.norm.pdf(size[..., None, :], self.mean, self.sd[:, None]).prod(-1)
-        return self.support.holds(size) * (kernels @ self._heights())
+        return self.support.holds(size) * (kernels @ self.heights)
 
     def log_blurred(self, move: Array, variance: Array) -> Array:
         """The exact log density, at moves (n, d), of a jump plus noise with these variances."""
@@ -89,20 +105,20 @@ class TruncatedMixture(CloudLaw):
         mean, own = self.mean.T[..., None], self.sd[:, None] ** 2
         precision = jax.lax.rsqrt(noise + own)
         given = mean + own * precision**2 * (move - mean), jnp.sqrt(own * noise) * precision
-        heights = self._heights()[:, None] * sum(self.support.masses(*given))
         kernels = (
             precision / math.sqrt(2 * math.pi) * jnp.exp(-(((move - mean) * precision) ** 2) / 2)
         )
-        return jnp.log((heights * math.prod(kernels)).sum(0) + TINY)
+        return jnp.log(
+            self.heights @ reduce(jnp.multiply, kernels, self.support.masses(*given).sum(0)) + TINY
+        )
 
     def sample(self, key: Array) -> Array:
         pick_key, size_key = jax.random.split(key)
-        total = jnp.cumsum(self._heights()[:, None] * self._masses())
+        total = jnp.cumsum(self.pieces.weight)
         pick = (total[:-1] < total[-1] * jax.random.uniform(pick_key)).sum()
-        (kernel, box), corners = jnp.divmod(pick, 2 * self.mean.shape[1]), self.support.boxes()
-        return truncated_sample(
-            size_key, self.mean[kernel], self.sd[kernel], *jnp.array(corners)[:, box]
-        )
+        kernel, box = jnp.divmod(pick, 2 * self.support.dimension)
+        corners = jnp.array(self.support.boxes())[:, box]
+        return truncated_sample(size_key, self.mean[kernel], self.sd[kernel], *corners)
 
     def cloud(self, fineness: int = 1) -> Cloud:
         rule = self.support.rule(fineness)
@@ -110,13 +126,10 @@ class TruncatedMixture(CloudLaw):
 
     def matched(self) -> NormalMixture:
         """One normal for each kernel; in one dimension, for each side of each."""
-        shares, d = self._masses() / self._masses().sum(1, keepdims=True), self.mean.shape[1]
-        kernels = self.mean[:, None], self.sd[:, None, None]
-        mean, variance = truncated_moments(*kernels, *self.support.boxes())
-        parts = NormalMixture(shares, mean, variance[..., None] * np.eye(d))
-        if d > 1:
-            parts = jax.vmap(NormalMixture.merged)(parts)
-        parts = parts._replace(weight=self.weight[:, None] * parts.weight)
+        parts, total = self.pieces, self.pieces.weight.sum(1, keepdims=True) + FLOOR
+        if self.support.dimension > 1:
+            parts = jax.vmap(NormalMixture.merged)(parts._replace(weight=parts.weight / total))
+            parts = parts._replace(weight=total)
         return jax.tree.map(lambda field: field.reshape(-1, *field.shape[2:]), parts)
 
     def signed(self) -> NormalMixture:
@@ -124,17 +137,16 @@ class TruncatedMixture(CloudLaw):
         return self.matched()
 
     def below(self, point: Array) -> Array:
-        (hole, reach, _), heights = self.support, self._heights()
+        hole, reach, _ = self.support
         low = jnp.where(point > 0, hole, -reach)
-        high = jnp.clip(point, low, low + reach - hole)
-        parts = zip(heights, self.mean[:, 0], self.sd, strict=True)
-        within = sum(height * normal_mass(mean, sd, low, high) for height, mean, sd in parts)
-        return within + (point > 0) * (heights @ self._masses()[:, 1])
+        kernels = (part.reshape(-1, *low.ndim * [1]) for part in (self.mean, self.sd))
+        within = normal_mass(*kernels, low, jnp.clip(point, low, low + reach - hole))
+        return jnp.tensordot(self.heights, within, 1) + (point > 0) * self.pieces.weight[:, 1].sum()
 
     def mean_within(self, radius: float) -> Array:
         ends = (np.clip(corner, -radius, radius) for corner in self.support.boxes())
         kernels = self.mean[:, 0], self.sd, *ends
-        return (normal_mass(*kernels) * truncated_moments(*kernels)[0]).sum(0) @ self._heights()
+        return (normal_mass(*kernels) * truncated_moments(*kernels)[0]).sum(0) @ self.heights
 
     def share_above(self, size: Array, metric: Array | None = None) -> Array:
         if metric is None:

@@ -13,11 +13,19 @@ from jdbayes.numerics import Leaf
 FLOOR = 1e-140
 
 
-def normal_mass(mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> Array:
-    a, b = (low - mean) / sd, (high - mean) / sd
-    beyond_a, beyond_b = (erfc(jnp.abs(end) / math.sqrt(2)) / 2 for end in (a, b))
+def beyond(score: Leaf) -> Array:
+    """The standard normal's mass further out than this."""
+    return erfc(jnp.abs(score) / math.sqrt(2)) / 2
+
+
+def mass_between(a: Leaf, b: Leaf, beyond_a: Array, beyond_b: Array) -> Array:
     straddling = jnp.where(b < 0, beyond_b - beyond_a, 1 - beyond_a - beyond_b)
     return jnp.where(a >= 0, beyond_a - beyond_b, straddling)
+
+
+def normal_mass(mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> Array:
+    a, b = (low - mean) / sd, (high - mean) / sd
+    return mass_between(a, b, beyond(a), beyond(b))
 
 
 def truncated_moments(mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> tuple[Array, Array]:

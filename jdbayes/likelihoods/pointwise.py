@@ -22,7 +22,7 @@ class Pointwise:
 
     @classmethod
     def of(cls, data: Transitions) -> "Pointwise":
-        size = round_up_finely(len(data))
+        size = round_up_finely(len(data), 64)
         weights = pad_to(np.ones(len(data)), size, 0.0)
         return cls(np.asfortranarray(pad_to(data.states, size)), pad_to(data.y, size), weights)
 

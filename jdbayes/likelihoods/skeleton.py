@@ -40,11 +40,13 @@ def _describe(substeps: Integers) -> str:
 def _room_for(flagged: Floats) -> int:
     """From each path's expected flags. Where jumps are rare, their rate is the least certain."""
     total = flagged.sum() + 0.025 * len(flagged)
-    return round_up_finely(1.1 * total + 6 * np.sqrt(total))
+    return round_up_finely(1.1 * total + 6 * np.sqrt(total), 64)
 
 
 def _padded(layout: Layout) -> Layout:
-    return layout.padded(round_up_finely(len(layout.first)), round_up_finely(len(layout.path)))
+    return layout.padded(
+        round_up_finely(len(layout.first), 64), round_up_finely(len(layout.path), 256)
+    )
 
 
 @jax.tree_util.register_dataclass

@@ -110,11 +110,9 @@ def log_with_jumps(
     noise, law = start.noise.midway(end.noise), dynamics.sizes
     if has_edges := isinstance(law, TruncatedMixture) and dynamics.jump is None:
         widths = (noise.roots()[0] ** 2).sum(-1)  # such a law comes only with diagonal noise
-        exact = [
-            jnp.log(gap.weight + TINY)
-            + law.log_blurred(gap.residual, gap.variance[:, None] * widths)
-            for gap in lone
-        ]
+        weight, move, variance = jax.tree.map(lambda *parts: jnp.stack(parts), *lone)
+        blurred = jax.vmap(law.log_blurred)(move, variance[..., None] * widths)
+        exact = jnp.log(weight + TINY) + blurred
         lone = []
     if start.state.shape[1] == 1:
         rest = scalar_jumps.log_sum(dynamics, start.state, lone, midway, count)

@@ -74,7 +74,7 @@ class Table:
             direct[group] = False
         parts.append((x[direct], y[direct], steps[direct], np.ones(direct.sum())))
         starts, ends, lengths, counts = (np.concatenate(part) for part in zip(*parts, strict=True))
-        size = max(round_up_finely(len(starts)), 256 * -(-len(starts) // 256))
+        size = round_up_finely(len(starts), 256)
         starts, ends = (pad_to(states[:, None], size) for states in (starts, ends))
         return cls(starts, ends, pad_to(lengths, size), pad_to(counts, size, 0.0), fineness)
 

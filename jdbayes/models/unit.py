@@ -111,7 +111,7 @@ class UnitJumpDiffusion(Model):
             process, known_jumps=self.known_jumps, left_point=isinstance(self.drift, Net)
         )
         if bounded and self.compensated:
-            process = process.uncompensated()
+            process = process.uncompensated(d)
         if self.sigma is None:
             return process
         return Dynamics(**UnitNoise(self.sigma, self.origin).from_unit(process))

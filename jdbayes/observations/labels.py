@@ -55,7 +55,7 @@ def codes_of(values: Any, labels: Labels, where: str) -> Floats:
             f"{where} holds {unknown.iloc[0]!r}, which is not among the states {list(labels)}. "
             "To allow for it, fit markov_chain(states=[...])."
         )
-    return codes.to_numpy().reshape(np.shape(values))
+    return np.asarray(codes, float).reshape(np.shape(values))
 
 
 def numbered(paths: list[pd.Series], labels: Labels) -> list[pd.Series]:

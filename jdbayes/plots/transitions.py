@@ -1,7 +1,5 @@
 """The transition density of a scalar fit, in the data's units."""
 
-from dataclasses import replace
-
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.colors import PowerNorm
@@ -9,7 +7,7 @@ from matplotlib.colors import PowerNorm
 from jdbayes.numerics import Floats
 from jdbayes.plots.style import CURVE, DATA, bands, labelled
 from jdbayes.results.fit import Fit
-from jdbayes.results.queries import as_given, some_draws
+from jdbayes.results.queries import as_given
 
 MOST_POINTS = 2000
 
@@ -24,12 +22,12 @@ def _main_lag(fit: Fit) -> int:
 
 def _density(fit: Fit, x: Floats, y: Floats, draws: int) -> Floats:
     """(chain, draw, x, y), with the main lag at x and any others at their median."""
-    data, run = fit.transitions, fit._run
+    data = fit.transitions
     states = np.tile(np.quantile(data.states, 0.5, 0, method="nearest"), (len(x) * len(y), 1))
     states[:, _main_lag(fit)] = np.repeat(x, len(y))
     pairs = (data.transform.inverse(v[..., None])[..., 0] for v in (states, np.tile(y, len(x))))
-    few = Fit(replace(run, theta=run.theta[:, some_draws(run.theta, draws)]))
-    logs = few.transition_logpdf(*(as_given(values, data) for values in pairs)).to_numpy()
+    starts, ends = (as_given(values, data) for values in pairs)
+    logs = fit.thin(draws).transition_logpdf(starts, ends).to_numpy()
     return np.exp(logs).reshape(*logs.shape[:2], len(x), len(y))
 
 
@@ -59,7 +57,8 @@ def transition_density(fit: Fit, ax: Axes | None = None) -> Axes:
             axis.set_ticks(shown, map(str, data.labels), parse_math=False)
         return ax
     pairs = np.stack([data.states[:, _main_lag(fit)], data.y])[:, :: -(-len(data) // MOST_POINTS)]
-    ax.scatter(*data.transform.inverse(pairs[..., None])[..., 0], 4, "0.15", alpha=0.5, lw=0)
+    before, after = data.transform.inverse(pairs[..., None])[..., 0]
+    ax.scatter(before, after, 4, "0.15", alpha=0.5, lw=0)
     return ax
 
 

@@ -23,7 +23,8 @@ from jdbayes.priors.lag_frame import LagFrame
 # Numbers of components to try in turn, each with the room that compiled code keeps for it.
 LADDER = ((1, 3), (2, 3), (3, 3), (4, 6), (6, 6), (9, 12), (12, 12))
 RESTARTS = 4
-# In log evidence: what more components must gain, and how far behind a mode still counts.
+# In log evidence: what each component must gain, beside a tenth of the root of the series' length,
+# and how far behind a mode still counts. Components that gain less are barely identified.
 WORTH_ADDING, OUTWEIGHED = 2.0, 3.0
 # Modes are the same if their log densities differ by less, in root sum of squares over the data.
 SAME = 2.0
@@ -58,7 +59,9 @@ def _modes(model: Prior, frame: LagFrame, data: Transitions) -> list[_Mode]:
     """The distinct ones that searches from several starts find, best first."""
     space = Space.non_centred(model, frame)
     mixture = space.whitening.mask("kernels")
-    check_size("The model's parameters", space.whitening.free.sum(), MOST_PARAMETERS, "Use fewer.")
+    check_size(
+        "The model's parameters", int(space.whitening.free.sum()), MOST_PARAMETERS, "Use fewer."
+    )
     space = with_first_members(space, data.states, data.y[:, None], data.step**0 / frame.noise**2)
     target = Target(space, Pointwise.of(data))
     modes = [_Mode.of(first := at_fixed_amplitudes(target))]
@@ -85,7 +88,9 @@ def prepare_exact(model: Prior, frame: LagFrame, data: Transitions, grow: bool) 
     best = _modes(model, frame.with_components(*LADDER[0]) if grow else frame, data)
     for used, room in LADDER[1:] if grow else ():
         modes = _modes(model, frame.with_components(used, room), data)
-        if modes[0].log_evidence > best[0].log_evidence + WORTH_ADDING:
+        added = used - best[0].laplace.target.space.frame.used
+        price = added * (WORTH_ADDING + np.sqrt(len(data)) / 10)
+        if modes[0].log_evidence > best[0].log_evidence + price:
             best = modes
         elif used >= LADDER[0][1]:
             break

@@ -39,4 +39,6 @@ class FirstPoints(NamedTuple):
     def log_density(self, process: Dynamics) -> Array:
         mass = stationary_mass(generator(process, jnp.asarray(self.nodes), smooth=True))
         # Below this, the solution is rounding error.
-        return self.weights @ jnp.log(jnp.hypot(mass, 1e-14) / jnp.gradient(self.nodes))
+        return self.weights @ jnp.log(
+            jnp.hypot(mass, 1e-14) / jnp.asarray(jnp.gradient(self.nodes))
+        )

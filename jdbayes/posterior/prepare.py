@@ -57,7 +57,7 @@ def prepare(
             raise ValueError("stationary_start is for a scalar series. Leave it out.")
         space = replace(space, first_points=FirstPoints.of(transitions, frame, model.positive))
     free = space.whitening.free
-    check_size("The model's parameters", free.sum(), MOST_PARAMETERS, "Ask for less detail.")
+    check_size("The model's parameters", int(free.sum()), MOST_PARAMETERS, "Ask for less detail.")
     kind: Any = (
         NetPlan if not free.all() else GridPlan if transitions.dimension == 1 else VectorPlan
     )

@@ -92,7 +92,7 @@ class MonotoneJump:
     def __call__(self, name: str, support: JumpSet) -> Callable[[Array, Array], Array]:
         inside, project = self.exponent.draw(f"{name}_exponent", self.signature(support))
         ends = np.array([-support.reach, -support.hole, support.hole, support.reach])
-        knots, spacing = np.linspace(ends[:-1], ends[1:], KNOTS, retstep=True)
+        knots, spacing = np.linspace(ends[:-1], ends[1:], KNOTS), np.diff(ends) / (KNOTS - 1)
 
         def jump(x: Array, mark: Array) -> Array:
             slopes = jnp.exp(jax.vmap(lambda z: inside(jnp.append(project(x), z)))(knots.ravel()))

@@ -45,7 +45,7 @@ class Domain:
         )
         return (at - low) / (high - low)
 
-    def warped(self, position: Floats) -> Array:
+    def warped(self, position: Array | Floats) -> Array:
         """asinh((x - anchor) / width) at the given positions."""
         low, high = (jnp.arcsinh((x - self.anchor) / self.width) for x in (self.low, self.high))
         return low + position * (high - low)

@@ -7,7 +7,7 @@ import jax
 import numpy as np
 from scipy import special
 
-from jdbayes.numerics import Floats, pad_to
+from jdbayes.numerics import Floats, Leaf, pad_to
 from jdbayes.observations import Transitions
 from jdbayes.priors.frame import TYPICAL_STATES, Domain, robust_sd
 
@@ -33,8 +33,8 @@ class LagFrame(Domain):
     slope_errors: Floats
     used: float = 1.0
     components: int = jax.tree.static(default=1)
-    quantiles: Floats | None = None
-    scores: Floats | None = None
+    quantiles: Leaf = None
+    scores: Leaf = None
 
     @property
     def order(self) -> int:
@@ -66,5 +66,13 @@ def measure_lags(data: Transitions, scale: Any = None, domain: Any = None) -> La
     tick = 0.0 if scale else float(np.median(data.recordings[0].tick))
     place = Domain(centre, spread, centre, 1.5 * spread, *map(float, domain))
     errors = np.minimum(residual * np.linalg.norm(inverse, axis=1) + 1e-300, 1.0)
-    scales = data.dt, float(noise), max(NARROWEST * noise, tick / 2)
-    return LagFrame(*vars(place).values(), *scales, typical, slopes, errors).with_components(1, 1)
+    frame = LagFrame(
+        **vars(place),
+        dt=data.dt,
+        noise=float(noise),
+        floor=max(NARROWEST * noise, tick / 2),
+        typical=typical,
+        slopes=slopes,
+        slope_errors=errors,
+    )
+    return frame.with_components(1, 1)

@@ -59,12 +59,12 @@ class LagCurves:
 
     def __call__(self, name: str, frame: LagFrame, with_line: bool) -> Callable[[Array], Array]:
         """It has mean zero over the typical states; and no trend there, unless `with_line`."""
-        basis, level = wavelet_basis(self.levels, self.family)
+        wavelets, level = wavelet_basis(self.levels, self.family)
         decay = 2 ** (-self.smoothness * (np.maximum(level, 1) - PIVOT))
-        warped = frame.warped(control_positions(len(basis)))
+        basis, warped = jnp.asarray(wavelets), frame.warped(control_positions(len(wavelets)))
         line = jnp.sinh(warped)
         if with_line:
-            basis, decay = jnp.column_stack([warped, basis]), np.r_[2 * math.sqrt(3), decay]
+            basis, decay = jnp.column_stack([warped, wavelets]), np.r_[2 * math.sqrt(3), decay]
         amplitude = learned_amplitude(name, self.amplitude, self.most, (frame.order,))
         weights = sites.normal(f"{name}_coefficients", 0.0, amplitude[:, None] * decay, "scaled")
         typical = frame.position(frame.typical)

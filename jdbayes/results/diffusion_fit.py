@@ -13,6 +13,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_count
+from jdbayes.inference.placement import Placement
 from jdbayes.inference.sampling import sample
 from jdbayes.models.jump_diffusion import JumpDiffusion, diffusion
 from jdbayes.numerics import Floats, over_draws
@@ -164,7 +165,9 @@ class DiffusionFit(Fit):
             raise ValueError("This fit has no jumps to weigh. Ask a fit of jump_diffusion().")
         plain = replace(model, sizes=None) if isinstance(model, JumpDiffusion) else diffusion()
         # A diffusion meets large jumps by growing ever stiffer, and finer grids would only follow.
-        other = Fit(sample(plain, run.transitions, "auto", 4, 100, 0, progress, refine=False))
+        other = Fit(
+            sample(plain, run.transitions, "auto", Placement(4), 100, 0, progress, refine=False)
+        )
         return JumpEvidence.of(self.add_log_likelihood(), other.add_log_likelihood())
 
     def plot(self, coordinates: Any = None) -> "Figure":

@@ -1,6 +1,7 @@
 """The questions that any fitted Markov process answers."""
 
 import os
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any, Self, cast
 
@@ -25,6 +26,7 @@ from jdbayes.results.queries import (
     by_draw,
     by_time,
     draw_coords,
+    some_draws,
     time_coords,
     with_error,
 )
@@ -138,6 +140,14 @@ class Fit:
             raise ValueError("More draws would not improve a rough fit. Fit without method=.")
         count = None if draws is None else check_count("draws", draws, FEWEST_DRAWS)
         return type(self)(finished(extended(self._run, count, progress)))
+
+    def thin(self, draws: int) -> Self:
+        """A new fit with about so many evenly spread draws in all, whose methods are that much
+        quicker. It keeps the verdict on them all."""
+        run = self._run
+        kept = some_draws(run.theta, check_count("draws", draws))
+        stats, report = ({k: v[:, kept] for k, v in own.items()} for own in (run.stats, run.report))
+        return type(self)(replace(run, theta=run.theta[:, kept], stats=stats, report=report))
 
     def save(self, path: str | os.PathLike) -> None:
         """Write one netCDF file, which `jd.load` reads. Any old file stays whole until then."""

@@ -127,7 +127,7 @@ def _marks(model: Model, d: int) -> dict[int, Verdict]:
         process = replace(_one_process(replace(unit, sigma=None) if unit else model, d), jump=None)
         if not process.has_jumps:
             return dict.fromkeys((7, 11, 12, 13), certified("it has no jumps"))
-        marks = process.sizes_at(np.full(d, 10.0))
+        marks = process.sizes_at(jax.numpy.full(d, 10.0))
         size = np.sqrt(marks.mean_square()) * np.array([[1e-3], [-1e-3]])
         if not (near := np.asarray(marks.density(size)) > 0).any():
             return {}

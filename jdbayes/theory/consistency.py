@@ -2,7 +2,7 @@
 
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, fields
 from typing import Any, ClassVar
 
 import numpy as np
@@ -19,7 +19,6 @@ from jdbayes.observations import Transitions
 from jdbayes.process import Process
 from jdbayes.results.diffusion_fit import DiffusionFit
 from jdbayes.results.fit import Fit
-from jdbayes.results.queries import some_draws
 from jdbayes.theory.distances import distances
 from jdbayes.theory.semigroups import weak_distance
 
@@ -46,7 +45,7 @@ class _Euler(Model):
 
     def prior(self, frame: Any) -> Dynamics:
         process = self.inner.prior(frame)
-        own = {field.name: getattr(process, field.name) for field in fields(Dynamics)}
+        own: Any = {field.name: getattr(process, field.name) for field in fields(Dynamics)}
         return _OneStep(**own | {"left_point": True})
 
 
@@ -61,8 +60,7 @@ def one_euler_step(model: Model) -> Model:
 def _two_step_distances(truth: Any, fit: Fit, path: Floats, dt: float, draws: int) -> Floats:
     if path.ndim > 1 or len(fit.transitions.last_state) > 1:
         raise ValueError("The distance d is defined for a scalar series with one lag.")
-    run, margin = fit._run, 2 * path.std()
-    few = type(fit)(replace(run, theta=run.theta[:, some_draws(run.theta, draws)]))
+    few, margin = fit.thin(draws), 2 * path.std()
     grid = np.linspace(path.min() - margin, path.max() + margin, NODES)
     states = np.quantile(path, np.linspace(0.02, 0.98, STATES))
     step = {"dt": dt} if isinstance(truth, Process) else {}

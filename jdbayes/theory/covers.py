@@ -47,10 +47,8 @@ def root_prior_mass(prior: Any, width: float, cells: int = 10_000) -> RootMass:
     masses = np.exp(_log_density(prior, points)) @ weights * width
     # Differences of the CDF hold where the density is rough, but lose the small masses.
     edges, support = width * np.arange(-cells, cells + 1.0), prior.support
-    ends = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
-    exact = np.diff(
-        prior.cdf(edges.clip(*(np.nextafter(e, f) for e, f in zip(ends, ends[::-1], strict=True))))
-    )
+    low, high = getattr(support, "lower_bound", -np.inf), getattr(support, "upper_bound", np.inf)
+    exact = np.diff(prior.cdf(edges.clip(np.nextafter(low, high), np.nextafter(high, low))))
     tail = sum(_tail(prior, side * width * (cells - 1), width) for side in (-1, 1))
     return RootMass(float(np.sqrt(np.where(exact > 1e-4, exact, masses)).sum()), tail)
 

@@ -76,7 +76,7 @@ def distances(
     f2: Density,
     x: ArrayLike | None = None,
     grid: ArrayLike | None = None,
-    weights: ArrayLike | None = None,
+    weights: Floats | None = None,
 ) -> Distances:
     """Over the states x, by default all the nodes. `weights` are those of x in the mean."""
     one, two, _ = _both_squared(f1, f2, _states(f1, x, grid), grid)

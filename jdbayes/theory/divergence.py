@@ -103,4 +103,5 @@ def transition_kl(p0: Process, p1: Process, dt: float) -> float:
     step = profile(Known.over(p0, dt), np.zeros(0), bulk[1:-1], dt).step.min()
     count = np.ptp(bulk) / min(step / 1.5, (bulk[3] - bulk[1]) / 12)
     grid = np.linspace(bulk[0], bulk[-1], int(np.clip(count, 64, MOST_NODES)))
-    return float(integrated_kl(*(partial(p.transition_logpdf, dt=dt) for p in (p0, p1)), grid))
+    f0, f1 = (partial(p.transition_logpdf, dt=dt) for p in (p0, p1))
+    return float(integrated_kl(f0, f1, grid))

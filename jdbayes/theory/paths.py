@@ -7,6 +7,7 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_points
+from jdbayes.numerics import Leaf
 from jdbayes.process import Process
 from jdbayes.theory.long_run import check_process
 
@@ -31,13 +32,13 @@ def path_log_likelihood(
             "Give an increasing time for each state, and a jump or zero for each step."
         )
 
-    def diffusion(x: Array, move: Array, h: Array) -> Array:
+    def diffusion(x: Leaf, move: Leaf, h: Leaf) -> Array:
         drift, move = jnp.linalg.solve(
             process.sigma_at(x), jnp.stack([process.drift_at(x), move], 1)
         ).T
         return drift @ (move - h * drift / 2) - h * process.rate_at(x)
 
-    def jump(x: Array, size: Array) -> Array:
+    def jump(x: Leaf, size: Leaf) -> Array:
         return jnp.log(process.rate_at(x) * process.sizes_at(x).density(size))
 
     total = float(jax.vmap(diffusion)(path[:-1], moves - sizes, steps).sum())

@@ -6,11 +6,10 @@ from dataclasses import replace
 import jax
 import jax.numpy as jnp
 import numpy as np
-from jax import Array
 
 from jdbayes.dynamics import Dynamics, is_function
 from jdbayes.laws import OtherLaw
-from jdbayes.numerics import Floats
+from jdbayes.numerics import Floats, Leaf
 from jdbayes.theory.verdicts import UNKNOWN, Conditions, Verdict, certified, refuted
 
 NAMES = {
@@ -31,7 +30,7 @@ def _directions(d: int) -> Floats:
     )
 
 
-def _steepest(function: Callable[[Array], Array], points: Floats) -> tuple[float, Floats]:
+def _steepest(function: Callable[[Leaf], Leaf], points: Floats) -> tuple[float, Floats]:
     """Along rays (ray, point, d): the largest slope of a chord, and its two ends."""
     values = np.asarray(jax.vmap(function)(points.reshape(-1, points.shape[-1])))
     rise = np.linalg.norm(np.diff(values.reshape(*points.shape[:2], -1), axis=1), axis=-1)
@@ -40,19 +39,19 @@ def _steepest(function: Callable[[Array], Array], points: Floats) -> tuple[float
     return float(slopes.max()), points[ray, place : place + 2]
 
 
-def search_for_steepness(function: Callable[[Array], Array], d: int) -> Verdict:
+def search_for_steepness(function: Callable[[Leaf], Leaf], d: int) -> Verdict:
     rays = _directions(d)[:, None] * np.linspace(-0.013, 1, 200)[:, None]
     (near, ends), (far, far_ends) = (_steepest(function, reach * rays) for reach in (10, 1e5))
     if far > UNBOUNDED * max(near, _steepest(function, 100 * rays)[0]):
         return refuted(f"its slope grows with the distance, to {far:.3g}", far_ends.tolist())
     for _ in range(4):
-        close, ends = _steepest(function, np.linspace(*ends, 33)[None])
+        close, ends = _steepest(function, np.linspace(ends[0], ends[1], 33)[None])
     if close > UNBOUNDED**2 * max(near, 1e-6):
         return refuted(f"it steps, with a slope of {close:.3g} or more", ends.tolist())
     return UNKNOWN
 
 
-def _affine(function: Callable[[Array], Array], d: int) -> Floats | None:
+def _affine(function: Callable[[Leaf], Leaf], d: int) -> Floats | None:
     """Its matrix, if it is built from linear operations alone."""
     try:
         transposed = jax.linear_transpose(function, origin := np.zeros(d))
@@ -62,7 +61,7 @@ def _affine(function: Callable[[Array], Array], d: int) -> Floats | None:
     return matrix if np.allclose(matrix, jax.jacfwd(function)(origin + 0.7)) else None
 
 
-def drift_verdicts(drift: Callable[[Array], Array], d: int) -> tuple[Verdict, Verdict]:
+def drift_verdicts(drift: Callable[[Leaf], Leaf], d: int) -> tuple[Verdict, Verdict]:
     """Whether it is Lipschitz, and whether it points inward."""
     if (matrix := _affine(drift, d)) is not None:
         lipschitz = certified("it is affine", np.linalg.norm(matrix, 2) ** 2)
@@ -82,7 +81,7 @@ def drift_verdicts(drift: Callable[[Array], Array], d: int) -> tuple[Verdict, Ve
     return search_for_steepness(drift, d), inward
 
 
-def _form(process: Dynamics, states: Floats) -> Verdict:
+def _form(process: Dynamics, states: Leaf) -> Verdict:
     for x in states:
         if not np.allclose(sigma := process.sigma_at(x) @ process.sigma_at(x).T, np.eye(len(x))):
             return refuted(f"its variance is {sigma.tolist()}; see Lamperti", x.tolist())
@@ -90,12 +89,12 @@ def _form(process: Dynamics, states: Floats) -> Verdict:
             return refuted("the rate of jumps varies with the state", x.tolist())
         if process.jump_at(x, 0 * x).any():
             return refuted("mark zero gives a jump", x.tolist())
-    if process.jump or any(map(is_function, (process.sigma, process.rate, process.sizes))):
+    if process.jumps_vary or is_function(process.sigma):
         return UNKNOWN
     return certified("its noise and its jumps do not depend on the state")
 
 
-def _second_moment(process: Dynamics, origin: Floats) -> Verdict:
+def _second_moment(process: Dynamics, origin: Leaf) -> Verdict:
     if not process.has_jumps:
         return certified("it has no large jumps", 0)
     law = replace(process, jump=None).sizes_at(origin)
@@ -105,13 +104,15 @@ def _second_moment(process: Dynamics, origin: Floats) -> Verdict:
         )
     except NotImplementedError:
         return UNKNOWN
-    if not np.isfinite(total := process.rate_at(origin) * jnp.sum(squares)):
+    if not np.isfinite(total := float(process.rate_at(origin) * jnp.sum(squares))):
         return refuted("their law has no variance", type(law.law).__name__)
     return UNKNOWN if is_function(process.sizes) else certified("by their law's moments", total)
 
 
 def check_process_conditions(process: Dynamics, d: int) -> Conditions:
-    states = np.vstack([np.zeros(d), 0.7 * _directions(d)[: 2 * d], 3.1 * _directions(d)[: 2 * d]])
+    states: Leaf = np.vstack(
+        [np.zeros(d), 0.7 * _directions(d)[: 2 * d], 3.1 * _directions(d)[: 2 * d]]
+    )
     # Compensation adds only a constant, where the jumps do not depend on the state.
     lipschitz, inward = drift_verdicts(process.drift_at, d)
     in_mark = certified("each jump is its mark", 1)

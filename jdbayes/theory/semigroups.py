@@ -115,7 +115,10 @@ def weak_distance(
             stats.qmc.MultivariateNormalQMC(np.zeros(d), rng=0).random(STARTS),
             np.ones(STARTS),
         )
-    states, one = centre + check_positive("spread", spread) * scores, np.zeros((1, 0))
+    states, one = (
+        np.asarray(centre, float) + check_positive("spread", spread) * scores,
+        np.zeros((1, 0)),
+    )
     if isinstance(p1, DiffusionFit):
         others: tuple[Any, Floats] = (
             p1._run.space.unrounded,

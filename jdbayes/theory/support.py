@@ -92,6 +92,6 @@ def prior_mass(
 def shell_mass(mean: ArrayLike, precision: float, inner: float, outer: float) -> float:
     """The mass of a round normal kernel between two spheres about the origin."""
     law = stats.ncx2(
-        np.size(mean), check_positive("precision", precision) * np.sum(np.square(mean))
+        np.size(mean), check_positive("precision", precision) * np.sum(np.asarray(mean) ** 2)
     )
     return float(law.cdf(precision * outer**2) - law.cdf(precision * inner**2))
