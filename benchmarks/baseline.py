@@ -24,9 +24,10 @@ def monitored(x, y):
 
 
 @jax.enable_x64(True)
-def run(x, y, dt, draws=500, substeps=1, seed=0):
+def run(x, y, dt, draws=500, substeps=1, seed=0, states=None):
     """Seconds, compilation included, and one chain's draws of drift, sigma and jump rate."""
-    states, large = monitored(x, y)
+    usual, large = monitored(x, y)
+    states = usual if states is None else states
     step, reach = large / 3, 1.3 * np.abs(y - x).max()
     knots = np.linspace(x.min() - step, x.max() + step, 24)
     h, straight = dt / substeps, np.linspace(x, y, substeps + 1)[1:-1]

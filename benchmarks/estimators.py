@@ -3,7 +3,6 @@
 from collections.abc import Callable
 from itertools import product
 from typing import NamedTuple
-from unittest import mock
 
 import jax
 import jax.numpy as jnp
@@ -55,9 +54,9 @@ def fit_jdbayes(task):
 
 
 def fit_baseline(task):
-    # It keeps the drift at 9 states, and interpolating those would add an error of our making.
-    with mock.patch.object(baseline, "monitored", return_value=(task.states, task.large)):
-        _, draws = baseline.run(task.path[:-1], task.path[1:], task.dt, seed=task.seed)
+    _, draws = baseline.run(
+        task.path[:-1], task.path[1:], task.dt, seed=task.seed, states=task.states
+    )
     mean = draws.mean((0, 1))
     return Estimate(mean[:-2], *mean[-2:])
 

@@ -65,14 +65,17 @@ def log_density(
     if len(probes) < len(theta):
         precise, cheap = np.stack(estimate[:2]), closed_form_terms(source, theta, x, y, dt)
         gap = (precise - cheap[:, probes])[0]
-        doubt = DOUBT * gap.mean(0)
-        if len(poor := np.flatnonzero(np.hypot(gap.std(0, ddof=1), doubt) > WORST * tolerance)):
-            doubt[poor] = 0
+        doubt = np.hypot(gap.std(0, ddof=1), DOUBT * gap.mean(0))
+        if len(poor := np.flatnonzero(doubt > WORST * tolerance)):
             some = seen.take(poor), substeps[poor]
-            cheap[..., poor] = _estimate(source, theta, *some, CHEAP_REPLICATES, seed=0)[:2]
-        correction = precise - cheap[:, probes]
-        whole, quiet = cheap + correction.mean(1, keepdims=True)
-        error = np.hypot(estimate.error.mean(0), np.hypot(correction[0].std(0, ddof=1), doubt))
+            random = _estimate(source, theta, *some, CHEAP_REPLICATES, seed=0)
+            # The probes alone can miss how noisy a few paths are, most of all after a jump.
+            scatter = (precise[0][:, poor] - random[0, probes]).std(0, ddof=1)
+            noise = np.hypot(scatter, random[2].mean(0))
+            better = noise < doubt[poor]
+            cheap[..., poor[better]], doubt[poor[better]] = random[:2, :, better], noise[better]
+        whole, quiet = cheap + (precise - cheap[:, probes]).mean(1, keepdims=True)
+        error = np.hypot(estimate.error.mean(0), doubt)
         estimate = Estimate(whole, np.minimum(quiet, whole), np.broadcast_to(error, whole.shape))
     if not (error := estimate.error[0].mean()) < 2 * tolerance:
         warnings.warn(f"Log densities are accurate only to about {error:.1g}.", stacklevel=4)

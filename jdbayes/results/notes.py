@@ -96,6 +96,6 @@ def notes(run: Run) -> Iterator[str]:
             "the lower Cholesky factor at the median."
         )
     yield f"Resolution: {'; '.join(resolution)}."
-    if not np.isnan(shift := run.diagnostics.shift.estimate):
+    if run.reference and not np.isnan(shift := run.diagnostics.shift.estimate):
         yield f"A finer one ({run.reference}) would move these means by up to {shift:.2f} sd."
     yield f"Verdict: {run.diagnostics}."
