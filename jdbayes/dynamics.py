@@ -138,12 +138,14 @@ class Dynamics:
 
     def check_shapes(self, d: int) -> None:
         """Raise unless every coefficient suits a state with d coordinates."""
-        axes = {"drift": (0, 1), "sigma": (0, 1, 2), "rate": (0,), "sizes": (1,)}
+        axes = {"drift": (0, 1), "sigma": (0, 1, 2), "rate": (0,), "sizes": (1,), "jump": (1,)}
 
         def value(name: str, state: Array) -> Array:
+            if name == "jump":
+                return self.jump_at(state, state)
             if name != "sizes":
                 return jnp.asarray(value_at(getattr(self, name), state))
-            return self.sizes_at(state).mean_square() if self.has_jumps else state
+            return self.marks_at(state).mean_square() if self.has_jumps else state
 
         for name, allowed in axes.items():
             try:
@@ -166,8 +168,11 @@ class Dynamics:
     def rate_at(self, state: Array) -> Array:
         return jnp.asarray(value_at(self.rate, state) if self.has_jumps else 0.0, float)
 
+    def marks_at(self, state: Array) -> Any:
+        return size_law(value_at(self.sizes, state))
+
     def sizes_at(self, state: Array) -> Any:
-        law = size_law(value_at(self.sizes, state))
+        law = self.marks_at(state)
         return law if self.jump is None else PushForward(law, partial(self.jump_at, state))
 
     def jump_at(self, state: Array, mark: Array) -> Array:

@@ -2,8 +2,9 @@
 
 import warnings
 from collections.abc import Mapping
-from concurrent.futures import Executor, ThreadPoolExecutor
-from contextlib import nullcontext
+from concurrent.futures import CancelledError, Executor, Future
+from contextlib import suppress
+from functools import partial
 from inspect import signature
 from typing import Any
 
@@ -14,10 +15,18 @@ from jdbayes.models import Model
 from jdbayes.results.fit import Fit
 
 
+def _if_finished(future: Future | None) -> Any:
+    if future is None or future.cancel() or not future.done():
+        return CancelledError("Ctrl-C came before this fit was made.")
+    return future.exception() or future.result()
+
+
 def fit_many(
     series: Any, model: Model | None = None, *, executor: Executor | None = None, **options: Any
 ) -> dict[Any, Fit | Exception]:
     """What `jd.fit(data, model, **options)` gives or raises for each series, by its key.
+
+    Ctrl-C returns the fits that have been made.
 
     Args:
         series: A mapping, or a DataFrame with a series in each column, or a list, whose keys are
@@ -30,19 +39,21 @@ def fit_many(
     if len({key for key, _ in items}) < len(items):
         raise ValueError("Two columns of series have the same name. Rename one.")
     signature(fit).bind(None, model, **options)  # a misspelt option fails once, and at once
+    calls = {key: partial(fit, data, model, **{"progress": False} | options) for key, data in items}
+    futures = {key: executor.submit(call) for key, call in calls.items()} if executor else {}
     results: dict[Any, Fit | Exception] = {}
-    with nullcontext(executor) if executor else ThreadPoolExecutor(1) as pool:
-        options = {"progress": False} | options
-        futures = {key: pool.submit(fit, data, model, **options) for key, data in items}
-        try:
-            for key, future in futures.items():
-                try:
-                    results[key] = future.result()
-                except Exception as error:
-                    results[key] = error
-        finally:
-            for future in futures.values():
-                future.cancel()
+    with suppress(KeyboardInterrupt):
+        for key, call in calls.items():
+            try:
+                results[key] = made = futures[key].result() if executor else call()
+            except Exception as error:
+                results[key] = error
+                continue
+            if made.diagnostics.interrupted:
+                break
+    for key in calls.keys() - results.keys():
+        results[key] = _if_finished(futures.get(key))
+    results = {key: results[key] for key in calls}
     bad = [
         k for k, own in results.items() if not (isinstance(own, Fit) and own.diagnostics.converged)
     ]

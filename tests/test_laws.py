@@ -72,6 +72,11 @@ def test_a_jump_function_pushes_its_marks_forward():
     assert_allclose(plane.levy_density([1.0, 2.0], 0.5), 2 * exact)
 
 
+def test_the_marks_tell_the_dimension():
+    process = jd.Process(rate=1, sizes=dist.Normal(np.ones(2)), jump=lambda x, z: z * jnp.cos(x))
+    assert process.coordinates() == 2
+
+
 def test_marks_that_the_state_rescales_match_the_rescaled_law():
     def shift(x):
         return 1 + 0.4 * jnp.tanh(x)

@@ -94,6 +94,18 @@ def test_a_series_that_fails_on_a_cluster_loses_none_of_the_others():
         assert_array_equal(fits[name].forecast(2), here[i].forecast(2))
 
 
+def test_ctrl_c_keeps_the_fits_that_were_made(monkeypatch):
+    def fit(data, model, **options):
+        if len(data) < len(PATH):
+            raise KeyboardInterrupt
+        return jd.fit(data, model, **options)
+
+    monkeypatch.setattr("jdbayes.many.fit", fit)
+    with pytest.warns(UserWarning, match=r"\[1, 2\]"):
+        fits = jd.fit_many([PATH, PATH[:50], PATH], jd.models.ar1())
+    assert [type(own).__name__ for own in fits.values()] == ["MarkovFit", *2 * ["CancelledError"]]
+
+
 def test_bad_requests_fail_at_once():
     with pytest.raises(TypeError, match="chain"):
         jd.fit_many([PATH], chain=2)

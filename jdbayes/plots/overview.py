@@ -52,9 +52,7 @@ def markov_overview(fit: Fit) -> Figure:
     if not data.labels:
         transitions.next_value(fit, axes["low"], 0.15)
         transitions.next_value(fit, axes["high"], 0.85)
-    last = (
-        transitions.lag_effects if len(data.last_state) > 1 else curves.stationary_density
-    )
+    last = transitions.lag_effects if len(data.last_state) > 1 else curves.stationary_density
     with suppress(ValueError):  # an autoregression may have no stationary law
         last(fit, axes["last"])
     return figure

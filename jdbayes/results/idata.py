@@ -30,7 +30,10 @@ _DISCRETE_DIMS = {
     "log_density": ["x", "rank"],
     "transition": ["x", "y"],
 }
-_DISCRETE_DIMS |= {name: ["lag"] for name in ("theta", "lag_effect", "lag_matters", "mean_amplitude", "log_sd_amplitude")}
+_DISCRETE_DIMS |= {
+    name: ["lag"]
+    for name in ("theta", "lag_effect", "lag_matters", "mean_amplitude", "log_sd_amplitude")
+}
 
 
 def _labels(run: Run) -> dict[str, Any]:

@@ -32,6 +32,8 @@ class ImputedPaths(NamedTuple):
 def imputed_paths(
     run: Run, samples: int, transitions: Any, substeps: int, seed: int
 ) -> ImputedPaths:
+    if getattr(run.space.model, "known_jumps", None):
+        raise ValueError("With known_jumps a path has endless jumps, so they cannot be listed.")
     chosen = np.unique(np.arange(len(run.transitions))[transitions])
     if not len(chosen):
         raise ValueError("transitions selects nothing. Pass positions, a slice of them, or a mask.")

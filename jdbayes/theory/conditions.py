@@ -124,10 +124,10 @@ def _marks(model: Model, d: int) -> dict[int, Verdict]:
     elif unit and isinstance(law := unit.sizes, dist.Uniform) and np.all(law.low * law.high > 0):
         verdicts = {12: certified("it is uniform"), 13: _FIXED}
     else:
-        process = replace(_one_process(replace(unit, sigma=None) if unit else model, d), jump=None)
+        process = _one_process(replace(unit, sigma=None) if unit else model, d)
         if not process.has_jumps:
             return dict.fromkeys((7, 11, 12, 13), certified("it has no jumps"))
-        marks = process.sizes_at(jax.numpy.full(d, 10.0))
+        marks = process.marks_at(jax.numpy.full(d, 10.0))
         size = np.sqrt(marks.mean_square()) * np.array([[1e-3], [-1e-3]])
         if not (near := np.asarray(marks.density(size)) > 0).any():
             return {}

@@ -1,7 +1,6 @@
 """Proposition 1, under which one jump diffusion exists and is ergodic."""
 
 from collections.abc import Callable
-from dataclasses import replace
 
 import jax
 import jax.numpy as jnp
@@ -97,7 +96,7 @@ def _form(process: Dynamics, states: Leaf) -> Verdict:
 def _second_moment(process: Dynamics, origin: Leaf) -> Verdict:
     if not process.has_jumps:
         return certified("it has no large jumps", 0)
-    law = replace(process, jump=None).sizes_at(origin)
+    law = process.marks_at(origin)
     try:
         squares = (
             law.law.variance + law.law.mean**2 if isinstance(law, OtherLaw) else law.mean_square()
