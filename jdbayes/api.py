@@ -37,6 +37,7 @@ def fit(
     transform: Any = None,
     tick: Any = None,
     likelihood: Likelihood = "auto",
+    refine: bool = True,
     method: Literal["nuts"] | Approximation = "nuts",
     chains: int = 4,
     draws: int | None = None,
@@ -62,6 +63,7 @@ def fit(
         tick: What the data were rounded to, or 0 if they are exact. Detected by default.
         likelihood: "grid" sums out a scalar path between observations, "skeleton" imputes any
             path, and "auto" takes the cheapest that passes the check of its resolution.
+        refine: False keeps the first resolution, and leaves the verdict to say if it is too coarse.
         method: "laplace" and "svi" give a rough fit sooner, and say if it cannot be relied on.
         chains: How many chains to run, on all cores or together on a GPU.
         draws: Draws per chain. Without it, sampling goes on until R-hat is at most 1.01 and the
@@ -87,10 +89,10 @@ def fit(
     transitions = model.read(data, likelihood, dt, times, time_unit, transform, tick)
     with jax.enable_x64(True):
         if method == "nuts":
-            return fit_of(
-                finished(sample(model, transitions, likelihood, placement, draws, seed, progress))
-            )
-        return fit_of(finished(approximate(model, transitions, method, chains, draws, seed)))
+            run = sample(model, transitions, likelihood, placement, draws, seed, progress, refine)
+        else:
+            run = approximate(model, transitions, method, chains, draws, seed)
+    return fit_of(finished(run))
 
 
 def from_numpyro(bound: BoundModel, mcmc: MCMC) -> Fit:

@@ -18,12 +18,13 @@ RADIUS, DT = 0.02, 0.5
 LINE = jd.Process(lambda x: -x, 1.0, 0.4, dist.TruncatedNormal(2.0, 0.5, low=0.5, high=4.0))
 TURN = np.array([[-1.0, 0.5], [-0.5, -1.0]])
 PLANE = jd.Process(lambda x: TURN @ x, 1.0, 0.1, dist.Normal(np.array([2.2, 0.0]), 0.35))
-FEW = TruncatedStickBreaking(atoms=3)
+FEW = TruncatedStickBreaking(atoms=2)
+SMOOTH = {"drift": UniformWavelets(levels=2, smoothness=4.0, family="db6"), "sizes": FEW}
 SIZES = (100, 1000, 10_000, 100_000, 1_000_000)
 STUDIES = {
-    "wavelets": (LINE, unit_jump_diffusion(sizes=FEW), SIZES),
-    "euler": (LINE, jd.theory.one_euler_step(unit_jump_diffusion(sizes=FEW)), SIZES),
-    "excluded": (LINE, unit_jump_diffusion(sizes=FEW, most_rate=0.2), SIZES),
+    "wavelets": (LINE, unit_jump_diffusion(**SMOOTH), SIZES),
+    "euler": (LINE, jd.theory.one_euler_step(unit_jump_diffusion(**SMOOTH)), SIZES),
+    "excluded": (LINE, unit_jump_diffusion(**SMOOTH, most_rate=0.2), SIZES),
     "net": (LINE, unit_jump_diffusion(sizes=FEW, drift=Net(lipschitz=2.0)), (100, 1000, 5000)),
     "plane": (
         PLANE,
@@ -39,10 +40,11 @@ parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(
 parser.add_argument("--draws", type=int, help="for each chain; by default, until converged")
 parser.add_argument("--chains", type=int, default=4)
 parser.add_argument("--sizes", type=int, nargs="+")
+parser.add_argument("--refine", action="store_true", help="as jd.fit does; it can take hours")
 options = parser.parse_args()
 for name in options.studies:
     truth, model, sizes = STUDIES[name]
-    sampling = {"draws": options.draws, "chains": options.chains, "progress": False}
+    sampling = {"draws": options.draws, "chains": options.chains, "refine": options.refine}
     table = jd.theory.consistency_study(
         truth, model, options.sizes or sizes, RADIUS, dt=DT, **sampling
     )

@@ -86,21 +86,23 @@ class UniformWavelets(BoundedPrior):
         smoothness: Over 1. By default, 2 more than the number of arguments.
         levels: Of wavelets, beside the scaling functions. By default 3 for a function of one
             argument, and otherwise 0.
-        spacing: The distance between neighbouring scaling functions.
+        spacing: The distance between neighbouring scaling functions. By default 4 for a function
+            of one argument, and otherwise 2.
         radii: The radius is uniform between these.
     """
 
-    bound: float = 10.0
+    bound: float = 15.0
     smoothness: float | None = None
     levels: int | None = None
-    spacing: float = 2.0
+    spacing: float | None = None
     radii: tuple[float, float] = (4.0, 6.0)
     family: str = "db4"
 
     def __post_init__(self) -> None:
         super().__post_init__()
-        for name in ("bound", "spacing"):
-            check_positive(name, getattr(self, name))
+        check_positive("bound", self.bound)
+        if self.spacing is not None:
+            check_positive("spacing", self.spacing)
         if self.levels is not None:
             check_count("levels", self.levels, 0, 8)
         if self.smoothness is not None and check_positive("smoothness", self.smoothness) <= 1:
@@ -111,6 +113,9 @@ class UniformWavelets(BoundedPrior):
         if self.family not in [f"{kind}{n}" for kind in ("db", "sym") for n in range(3, 11)]:
             raise ValueError("family must be db3 to db10, or sym3 to sym10, which are Lipschitz.")
 
+    def _spacing(self, signature: Signature) -> float:
+        return self.spacing or (4.0 if signature.arguments == 1 else 2.0)
+
     def _decays(self, signature: Signature) -> np.ndarray:
         levels = 3 * (signature.arguments == 1) if self.levels is None else self.levels
         return 2.0 ** (-(self.smoothness or signature.arguments + 2) * np.arange(levels))
@@ -118,7 +123,7 @@ class UniformWavelets(BoundedPrior):
     def _shifts(self, signature: Signature, level: int) -> list[range]:
         """For each argument, those whose support meets its range."""
         reaches = signature.states * self.radii[1:] + signature.reaches
-        ends = (math.ceil(reach / self.spacing * 2**level) for reach in reaches)
+        ends = (math.ceil(reach / self._spacing(signature) * 2**level) for reach in reaches)
         return [range(1 - end - daubechies.support(self.family), end) for end in ends]
 
     def _finest(self, name: str, signature: Signature) -> Array:
@@ -156,7 +161,7 @@ class UniformWavelets(BoundedPrior):
         cells = np.array(finest.shape[:-1]) - width + 1
 
         def inside(point: Array) -> Array:
-            place = (point / self.spacing * 2**levels + cells / 2) * 2**RESOLUTION
+            place = (point / self._spacing(signature) * 2**levels + cells / 2) * 2**RESOLUTION
             tick = place.astype(jnp.int32).clip(0, cells * 2**RESOLUTION - 1)
             cell, rows = tick >> RESOLUTION, jnp.asarray(table)[tick % 2**RESOLUTION]
             sizes = *len(cells) * [width], signature.outputs
@@ -173,6 +178,8 @@ class UniformWavelets(BoundedPrior):
         steepest = slopes[0] * heights[0] ** (p - 1)
         bound = heights[0] ** p + (heights.sum() ** p - heights[0] ** p) * decays.sum()
         steeper = slopes.sum() * heights.sum() ** (p - 1) - steepest
-        slope = (steepest + steeper * decays @ 2.0 ** np.arange(len(decays))) / self.spacing
+        slope = (steepest + steeper * decays @ 2.0 ** np.arange(len(decays))) / self._spacing(
+            signature
+        )
         scale = self.bound * math.sqrt(signature.outputs)
         return Constants(scale * bound, scale * slope * math.sqrt(p), self.radii[1] + CORNER)

@@ -8,6 +8,7 @@ from typing import Any, ClassVar
 import numpy as np
 import pandas as pd
 from jax import Array
+from tqdm.auto import tqdm
 
 from jdbayes import api
 from jdbayes.arguments import check_count, check_positive
@@ -116,4 +117,6 @@ def consistency_study(
             "converged": fit.diagnostics.converged,
             "seconds": time.perf_counter() - began,
         }
+        if options.get("progress", True):
+            tqdm.write(f"n = {n}: " + ", ".join(f"{k} {v:.4g}" for k, v in rows[n].items()))
     return pd.DataFrame.from_dict(rows, orient="index").rename_axis("n")
