@@ -8,14 +8,23 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy.special import roots_sh_legendre
+from scipy.special import expit
 
 from jdbayes.dynamics import Dynamics, of_vectors, value_at
 from jdbayes.numerics import Leaf
 
-NODES = roots_sh_legendre(32)
+# The tanh-sinh rule on (0, 1). It crowds both ends, where sigma may all but vanish.
+_TICKS = np.linspace(-3, 3, 61)
+SHARES = expit(np.pi * np.sinh(_TICKS))
+WEIGHTS = np.cosh(_TICKS) * SHARES * (1 - SHARES)
 JUMP_STEPS, INVERSE_STEPS = 12, 200
-TOLERANCE = 1e-6
+TOLERANCE, CHECKED_STATES = 1e-6, 200
+
+
+def spread_over(states: Leaf) -> Leaf:
+    """Some of them, with the extremes of each coordinate."""
+    some = states[:: -(-len(states) // CHECKED_STATES)]
+    return np.vstack([some, states[states.argmin(0)], states[states.argmax(0)]])
 
 
 @dataclass(frozen=True, eq=False)
@@ -34,10 +43,8 @@ class UnitNoise:
 
     def distance(self, y: Array, move: Array) -> Array:
         """q(y + move) - q(y), along the straight line."""
-        # The substitution crowds the nodes at both ends, where sigma may all but vanish.
-        share, weight = np.sin(np.pi / 2 * NODES[0]) ** 2, np.sin(np.pi * NODES[0]) * NODES[1]
-        slopes = jax.vmap(lambda t: self._whitened(y + t * move, move))(share)
-        return weight / weight.sum() @ slopes
+        slopes = jax.vmap(lambda t: self._whitened(y + t * move, move))(SHARES)
+        return WEIGHTS / WEIGHTS.sum() @ slopes
 
     def move(self, y: Array, distance: Array, steps: int = JUMP_STEPS) -> Array:
         """The inverse of `distance`, by Runge-Kutta steps. It stops where sigma is not defined."""
@@ -78,8 +85,11 @@ class UnitNoise:
             )
         slope = np.asarray(jax.vmap(jax.jacfwd(inverse))(states))
         curl = np.abs(slope - slope.mT).max((1, 2, 3))
-        if not np.isfinite(curl).all():
-            raise ValueError(f"sigma is not invertible at {states[np.argmin(np.isfinite(curl))]}.")
+        signs = np.linalg.det(np.nan_to_num(jax.vmap(inverse)(states))) * np.linalg.det(
+            inverse(origin)
+        )
+        if not (regular := np.isfinite(curl) & (signs > 0)).all():
+            raise ValueError(f"sigma is not invertible on the way to {states[regular.argmin()]}.")
         if (failed := curl > TOLERANCE * np.abs(slope).max((1, 2, 3))).any():
             raise ValueError(
                 f"No change of coordinates makes this sigma the identity: at "

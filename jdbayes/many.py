@@ -39,7 +39,8 @@ def fit_many(
     if len({key for key, _ in items}) < len(items):
         raise ValueError("Two columns of series have the same name. Rename one.")
     signature(fit).bind(None, model, **options)  # a misspelt option fails once, and at once
-    calls = {key: partial(fit, data, model, **{"progress": False} | options) for key, data in items}
+    options.setdefault("progress", False)
+    calls = {key: partial(fit, data, model, **options) for key, data in items}
     futures = {key: executor.submit(call) for key, call in calls.items()} if executor else {}
     results: dict[Any, Fit | Exception] = {}
     with suppress(KeyboardInterrupt):

@@ -140,9 +140,11 @@ class Kernel:
 
     @jax.enable_x64(True)
     def simulate(self, n: int, seed: int = 0, *, start: ArrayLike = 0.0) -> Floats:
-        """The values in `start`, oldest first, and n more."""
+        """A path, oldest first: the values of the state `start`, and n more."""
         first = np.broadcast_to(check_points("start", start), self.order)
         later = _compiled_simulate(self, first, jax.random.key(seed), check_count("n", n))
+        if not np.isfinite(later).all():
+            raise FloatingPointError("The path is not finite. Check that it does not explode.")
         return np.append(first[::-1], later)
 
     @jax.enable_x64(True)

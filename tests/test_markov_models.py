@@ -58,6 +58,25 @@ def test_lags_are_newest_first_and_stop_at_gaps():
     assert abs(np.log(forecast[..., 0]).mean() - (0.2 * path[-1] - 0.7 * path[-2])) < 0.3
 
 
+def test_a_forecast_starts_from_the_last_observation_after_a_late_gap():
+    ending = [["a", "a", "a", "b", "b", "b"] * 50 + ["a", None, "b"]]
+    fit = jd.fit(ending, models.markov_chain())
+    assert abs((fit.forecast(1) == "b").mean() - 2 / 3) < 0.05
+    assert fit.forecast(1).time == 303
+    assert "left out: 1." in repr(fit.summary())
+    with pytest.raises(ValueError, match="Pass start="):
+        jd.fit(ending, models.markov_chain(order=2)).forecast(1)
+    with pytest.warns(UserWarning, match="pass dt=1"):
+        gappy = jd.fit(np.array(["a", "a", np.nan, "a", "b", "b"] * 20), models.markov_chain())
+    assert gappy.transitions.labels == ("a", "b")
+    assert (~gappy.transitions.follows).sum() == 21
+
+
+def test_a_chain_of_independent_labels_needs_no_lag():
+    fit = jd.fit(np.random.default_rng(0).integers(3, size=500), models.markov_chain(order=2))
+    assert "lag_matters" not in fit.idata.posterior or fit.idata.posterior.lag_matters.mean() < 0.1
+
+
 @pytest.fixture(scope="module")
 def switching():
     return jd.fit(

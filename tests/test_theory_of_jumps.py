@@ -46,6 +46,12 @@ def test_the_kl_between_transitions_is_exact_and_under_its_bound(truth, other, e
     assert_allclose(0.5 * theory.kl_rate(truth, other), bound, rtol=2e-4)
 
 
+def test_a_kl_rate_counts_both_wells_however_high_the_barrier():
+    wells = jd.Process(lambda x: x * (9 - x**2))
+    pushed = jd.Process(lambda x: x * (9 - x**2) + jnp.tanh(5 * x) + 1)
+    assert_allclose(theory.kl_rate(wells, pushed), 1.0, rtol=0.05)
+
+
 def test_a_kl_rate_in_the_plane():
     turned = np.array([[1.0, 1.0], [-1.0, 1.0]])
     truth = jd.Process(lambda x: -x, dimension=2)
@@ -113,6 +119,17 @@ def test_lamperti_in_the_plane_needs_its_condition():
         theory.Lamperti(jnp.sqrt)
 
 
+def test_lamperti_holds_far_out_and_refuses_what_it_cannot_map():
+    logs = theory.Lamperti(lambda y: 0.3 * y, origin=1.0)
+    assert_allclose(logs.forward([1e-4, 1e6]), np.log([1e-4, 1e6]) / 0.3, rtol=1e-4)
+    with pytest.raises(ValueError, match="on the way"):
+        logs.forward([2.0, -1.0])
+    with pytest.raises(ValueError, match="beyond the image"):
+        theory.Lamperti(jnp.sqrt, origin=1.0).inverse(-3.0)
+    with pytest.raises(ValueError, match="with this sigma"):
+        logs.to_unit(M0)
+
+
 def test_prior_mass_reaches_a_small_exact_value():
     pulls = jd.priors.Formula(lambda x, a, b: a - b * x, a=dist.Normal(2, 1), b=dist.Normal(3, 0.7))
     found = theory.prior_mass(jd.models.unit_jump_diffusion(drift=pulls, sizes=None), ou(1), 1e-3)
@@ -147,6 +164,7 @@ def test_the_papers_priors_are_certified(options):
         (jd.models.unit_jump_diffusion(drift=jd.priors.WaveletDrift()), {1}),
         (jd.models.unit_jump_diffusion(sizes=dist.Normal(0, 1)), {7, 11}),
         (jd.models.unit_jump_diffusion(rate=dist.Exponential(1)), {11}),
+        (jd.models.unit_jump_diffusion(sigma=jnp.sqrt), {0}),
         (jd.models.merton(), {0, 2, 7, 11}),
         (jd.models.jump_diffusion(), {0, 1, 7, 11}),
     ],
@@ -172,6 +190,12 @@ def test_a_search_refutes_a_process_and_never_certifies_it(process, numbers):
     conditions = theory.check_conditions(process)
     assert refuted(conditions) == numbers
     assert not conditions.holds
+
+
+def test_a_function_of_the_users_is_not_taken_on_trust():
+    for options, number in (({"sigma": jnp.cosh}, 0), ({"rate": lambda x: 1 + x**2}, 11)):
+        conditions = theory.check_conditions(jd.models.unit_jump_diffusion(**options))
+        assert conditions[number].status == "unknown"
 
 
 def test_a_linear_process_is_certified_with_its_constants():

@@ -141,5 +141,9 @@ def test_bad_densities_and_grids_are_named():
         theory.hellinger(np.ones((2, 2)), np.eye(2), 0)
     with pytest.raises(ValueError, match="no stationary law"):
         theory.integrated_kl(ar(1.5), ar(0.5), GRID)
+    with pytest.raises(ValueError, match="several stationary laws"):
+        theory.integrated_kl(np.eye(2), two_states(0.1, 0.2))
+    with pytest.raises(ValueError, match="whole numbers 0 to 1"):
+        theory.hellinger(np.eye(2), np.eye(2), -1)
     with pytest.warns(UserWarning, match="wider or finer"):
         theory.hellinger(ar(0.5), ar(0.1), 0.0, np.linspace(-1, 1, 50))

@@ -139,8 +139,8 @@ class TruncatedMixture(CloudLaw):
     def below(self, point: Array) -> Array:
         hole, reach, _ = self.support
         low = jnp.where(point > 0, hole, -reach)
-        kernels = (part.reshape(-1, *low.ndim * [1]) for part in (self.mean, self.sd))
-        within = normal_mass(*kernels, low, jnp.clip(point, low, low + reach - hole))
+        mean, sd = (part.reshape(-1, *low.ndim * [1]) for part in (self.mean, self.sd))
+        within = normal_mass(mean, sd, low, jnp.clip(point, low, low + reach - hole))
         return jnp.tensordot(self.heights, within, 1) + (point > 0) * self.pieces.weight[:, 1].sum()
 
     def mean_within(self, radius: float) -> Array:
@@ -169,7 +169,7 @@ class ExponentiatedLaw(CloudLaw):
         return rule.weighted(self._heights(rule))
 
     def density(self, size: Array) -> Array:
-        rule = self.support.rule(1)
+        rule = self.support.rule(4 if self.support.dimension < 3 else 2)
         height = jnp.exp(jnp.vectorize(self.exponent, signature="(d)->()")(size))
         return self.support.holds(size) * height / (rule.weight @ self._heights(rule))
 

@@ -97,7 +97,11 @@ class MarkovChain(MarkovModel):
         counts = np.zeros((len(data.labels),) * (self.order + 1))
         np.add.at(counts, (*data.states.T.astype(int), data.y.astype(int)), 1)
         lags = range(self.order)
-        ignored = [axes for size in lags for axes in itertools.combinations(lags, size)]
+        ignored = [
+            axes
+            for size in range(self.order + (self.order > 1))
+            for axes in itertools.combinations(lags, size)
+        ]
         tables = [counts.sum(axes, keepdims=True) + self.concentration for axes in ignored]
 
         def log_beta(table: Floats) -> float:

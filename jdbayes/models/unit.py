@@ -1,6 +1,7 @@
 """The jump diffusion of Koskela, Spanò and Jenkins, with their product prior."""
 
 from dataclasses import dataclass, replace
+from numbers import Real
 from typing import Any, ClassVar
 
 import numpy as np
@@ -9,7 +10,7 @@ import numpyro.distributions as dist
 
 from jdbayes.arguments import check_positive
 from jdbayes.dynamics import Dynamics, of_vectors
-from jdbayes.lamperti import UnitNoise
+from jdbayes.lamperti import UnitNoise, spread_over
 from jdbayes.laws.compact import JumpSet
 from jdbayes.laws.stable import TruncatedStable
 from jdbayes.models.base import Model, hashable
@@ -18,8 +19,6 @@ from jdbayes.observations import Transitions
 from jdbayes.priors import AnyFrame, Net, WaveletDrift, sites
 from jdbayes.priors.bounded import BoundedPrior, UniformWavelets
 from jdbayes.priors.compact_jumps import ExponentiatedDensity, MonotoneJump, TruncatedStickBreaking
-
-CHECKED_STATES = 200
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -63,6 +62,10 @@ class UnitJumpDiffusion(Model):
             raise ValueError(f"hole must be under reach, which is {self.reach}.")
         if not isinstance(self.drift, BoundedPrior | None):
             check_part("drift", self.drift, WaveletDrift, -np.inf)
+        if isinstance(self.sigma, dist.Distribution | str):
+            raise TypeError(f"sigma must be known here, not {self.sigma!r}. Use jump_diffusion.")
+        if self.sigma is not None:
+            check_part("sigma", self.sigma, Real, 0.0)
         if self.rate is not None:
             check_part("rate", self.rate, dist.Distribution, 0.0)
         laws = TruncatedStickBreaking | ExponentiatedDensity | dist.Distribution | None
@@ -86,8 +89,7 @@ class UnitJumpDiffusion(Model):
 
     def check_data(self, data: Transitions) -> None:
         if self.sigma is not None:
-            states = data.vectors[0][:: -(-len(data) // CHECKED_STATES)]
-            UnitNoise(self.sigma, self.origin).check(states)
+            UnitNoise(self.sigma, self.origin).check(spread_over(np.vstack(data.vectors)))
 
     def _jumps(self, d: int) -> tuple[Any, ...]:
         if self.rate is None:

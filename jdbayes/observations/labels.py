@@ -25,7 +25,8 @@ def _as_series(path: Any) -> pd.Series:
         raise ValueError(
             f"data has the columns {list(table.columns)}. Pass the one with the labels."
         )
-    return table.iloc[:, 0]
+    # NumPy and astype(str) write a missing value among strings as one of these.
+    return table.iloc[:, 0].mask(table.iloc[:, 0].isin(["nan", "<NA>"]))
 
 
 def as_paths(data: Any) -> list[pd.Series]:

@@ -1,10 +1,14 @@
 """Transitions as a model in discrete time takes them: one step long, with their earlier values."""
 
+import warnings
 from dataclasses import replace
 
 import numpy as np
 
-from jdbayes.observations.transitions import Transitions
+from jdbayes.observations.transitions import Gaps, Transitions
+
+# The share of steps that may span gaps without a warning.
+MOST_LONGER = 0.2
 
 
 def with_lags(data: Transitions, order: int, fewest: int = 1) -> Transitions:
@@ -28,9 +32,19 @@ def with_lags(data: Transitions, order: int, fewest: int = 1) -> Transitions:
             f"data is too short: {len(kept)} values follow {order} others without a gap, and at "
             f"least {fewest} are needed. Pass a longer series, or a lower order."
         )
+    if (longer := 1 - single.mean()) > MOST_LONGER:
+        warnings.warn(
+            f"{longer:.0%} of the steps are longer than {data.dt:g}, and are left out. If each row "
+            "is one step whatever its label, pass dt=1.",
+            stacklevel=2,
+        )
+    known = np.append(data.y[-1], data.x[began[-1] :][::-1][:order])[:order]
+    last = np.pad(known, (0, order - len(known)), constant_values=np.nan)
     return replace(
         data.take(kept),
         earlier=data.x[kept[:, None] - np.arange(1, order)],
+        resumes=np.diff(kept, prepend=kept[0]) > 1,
+        left_out=Gaps(len(data) - len(kept), last, data.end_times[-1:]),
         step=np.full(len(kept), data.dt),
         stale=np.zeros(len(kept), bool),
         recordings=tuple(own._replace(stale=0 * own.stale) for own in data.recordings),

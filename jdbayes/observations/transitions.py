@@ -2,6 +2,7 @@
 
 from dataclasses import dataclass, replace
 from functools import cached_property
+from typing import NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -16,6 +17,15 @@ from jdbayes.observations.transforms import Transform
 LONGEST_GAPS = {0.9: 32.0, 0.998: 1.5}
 
 
+class Gaps(NamedTuple):
+    """What a model in discrete time leaves out: how many transitions; and, since they may be the
+    last, the series' final state, with NaN for the lags that it lacks, and its time."""
+
+    skipped: int
+    last_state: Floats
+    last_time: pd.Index
+
+
 @dataclass(frozen=True)
 class Transitions:
     """Pairs x -> y of neighbouring observations, on the scale of `transform`.
@@ -24,7 +34,7 @@ class Transitions:
     the `step` after it runs from the last fresh value. `labelled` says whether the user chose the
     coordinates' `names`, and `lacking` counts for each the rows that were left out for want of it.
     A model in discrete time also sees the values `earlier` than each x, newest first, and those of
-    a chain are positions among its `labels`.
+    a chain are positions among its `labels`. One that `resumes` comes after some were `left_out`.
     """
 
     x: Floats
@@ -40,6 +50,8 @@ class Transitions:
     labelled: bool
     lacking: tuple[int, ...]
     earlier: Floats | None = None
+    resumes: np.ndarray | None = None
+    left_out: Gaps | None = None
     labels: tuple[str | int | float, ...] = ()
 
     @property
@@ -54,8 +66,7 @@ class Transitions:
 
     @property
     def last_state(self) -> Floats:
-        before = self.take(slice(-1, None)).states[0]
-        return np.append(self.y[-1], before)[: len(before)]
+        return self.left_out.last_state if self.left_out else self.vectors[1][-1]
 
     @property
     def state_names(self) -> tuple[str, ...]:
@@ -93,7 +104,8 @@ class Transitions:
     def follows(self) -> np.ndarray:
         """Whether each transition starts where the one before it ended."""
         x, y = self.vectors
-        return np.append(False, (x[1:] == y[:-1]).all(1) & (np.diff(self.path) == 0))
+        meets = np.append(False, (x[1:] == y[:-1]).all(1) & (np.diff(self.path) == 0))
+        return meets if self.resumes is None else meets & ~self.resumes
 
     @cached_property
     def forgetful(self) -> bool:
@@ -143,5 +155,13 @@ class Transitions:
         return replace(self, x=x, y=y, recordings=self.recordings[own], names=self.names[own])
 
     def take(self, index: np.ndarray | slice) -> "Transitions":
-        per_row = "x", "y", "step", "stale", "end_times", "path", *["earlier"] * self.discrete
+        per_row = (
+            "x",
+            "y",
+            "step",
+            "stale",
+            "end_times",
+            "path",
+            *["earlier", "resumes"] * self.discrete,
+        )
         return replace(self, **{name: getattr(self, name)[index] for name in per_row})

@@ -17,6 +17,7 @@ from jdbayes.observations import Transitions
 from jdbayes.observations.clock import Clock
 from jdbayes.observations.recording import Recording
 from jdbayes.observations.transforms import Transform
+from jdbayes.observations.transitions import Gaps
 from jdbayes.posterior.coordinates import Whitening
 from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.plan import Shift
@@ -53,6 +54,7 @@ RECORDS: dict[str, type] = {
     "merton": models.merton,
     "kou": models.kou,
     "first_points": FirstPoints,
+    "gaps": Gaps,
     "lag_frame": LagFrame,
     "truncated_stable": TruncatedStable,
     "uniform_wavelets": priors.UniformWavelets,

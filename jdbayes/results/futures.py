@@ -22,6 +22,8 @@ SIMULATED_DRAWS = 100
 
 def _start(run: Run, start: Any) -> Floats:
     data = run.transitions
+    if start is None and np.isnan(data.last_state).any():
+        raise ValueError("The series ends too soon after a gap to give all the lags. Pass start=.")
     if start is None:
         return data.last_state
     if len(points := Query.of("start", start, data, lagged=True).points) > 1:
@@ -51,6 +53,8 @@ def forecast(run: Run, steps: int, start: Any, seed: int) -> xr.DataArray:
     numbers = Query("step", 1 + np.arange(count)[:, None], False)
     paths = by_draw("forecast", as_given(values, data), numbers, coordinate=data.names)
     past = data.end_times[data.path == data.path[-1]]
+    if data.left_out and not past[-1:].equals(data.left_out.last_time):
+        past = past.append(data.left_out.last_time)
     if start is not None or (times := times_after(past, data.clock, count)) is None:
         return paths
     return paths.assign_coords(time=("step", times))

@@ -37,8 +37,8 @@ def _data(data: Transitions) -> Iterator[str]:
     if any(data.transform.kinds):
         parts = "The rows below" if data.discrete else "Drift, sigma and jumps"
         yield f"{parts} are those of {data.name}."
-    if data.discrete and (gaps := (~data.follows).sum() - len(np.unique(data.path))):
-        yield f"Gaps start a new path: {gaps}."
+    if data.left_out and data.left_out.skipped:
+        yield f"Those that span a gap or lack a lag are left out: {data.left_out.skipped}."
     if lacking := [
         f"{n} lack {name}" for n, name in zip(data.lacking, data.names, strict=True) if n
     ]:

@@ -10,7 +10,8 @@ import numpy as np
 import numpyro.distributions as dist
 
 from jdbayes.arguments import check_count
-from jdbayes.dynamics import Dynamics
+from jdbayes.dynamics import Dynamics, is_function
+from jdbayes.lamperti import UnitNoise
 from jdbayes.laws.compact import JumpSet
 from jdbayes.limits import MOST_DIMENSIONS
 from jdbayes.models import Model
@@ -50,14 +51,18 @@ def _one_process(model: Model, d: int) -> Dynamics:
     return space.process(jax.numpy.asarray(space.whitening.flat_loc))
 
 
-def _form(model: Model) -> Verdict:
-    sigma, rate = getattr(model, "sigma", None), getattr(model, "rate", None)
-    if not (isinstance(model, UnitJumpDiffusion) or isinstance(sigma, Real | tuple)):
-        is_known = callable(sigma) and not isinstance(sigma, dist.Distribution)
-        return UNKNOWN if is_known else refuted("sigma is learned", "its prior")
-    if not isinstance(model, UnitJumpDiffusion):
+def _form(model: Model, d: int) -> Verdict:
+    sigma, unit = getattr(model, "sigma", None), isinstance(model, UnitJumpDiffusion)
+    if is_function(sigma):
+        try:
+            origin = np.broadcast_to(getattr(model, "origin", 0.0), d)
+            UnitNoise(sigma, origin).check(origin + 0.1 * np.eye(d))
+        except ValueError as error:
+            return refuted("sigma has no Lamperti transform", str(error))
         return UNKNOWN
-    if not isinstance(rate, Real | dist.Distribution | None):
+    if not (unit or isinstance(sigma, Real | tuple)):
+        return refuted("sigma is learned", "its prior")
+    if not (unit and isinstance(getattr(model, "rate", None), Real | dist.Distribution | None)):
         return UNKNOWN
     return certified("the rest is judged in the coordinates where sigma is the identity")
 
@@ -135,6 +140,8 @@ def _marks(model: Model, d: int) -> dict[int, Verdict]:
     assert unit is not None
     if unit.jump is None or (isinstance(unit.jump, MonotoneJump) and verdicts[13] is not _FIXED):
         verdicts[7] = certified("each maps the set of marks onto itself")
+    if not isinstance(unit.rate, Real | dist.Distribution | None):
+        return verdicts
     if np.isinf(most := _most_rate(unit)):
         return verdicts | {11: refuted("the rate has no bound", "its prior")}
     return verdicts | {11: certified("by construction", most)}
@@ -154,7 +161,7 @@ def check_conditions(subject: Model | Process, dimension: int | None = None) -> 
         raise TypeError(f"Pass a jd.Process or a model in continuous time, not {subject!r}.")
     d = d or 1
     support = subject.support(d) if isinstance(subject, UnitJumpDiffusion) else None
-    verdicts = {0: _form(subject)} | _drift(subject, d) | _marks(subject, d)
+    verdicts = {0: _form(subject, d)} | _drift(subject, d) | _marks(subject, d)
     if support or subject.has_formula:
         verdicts |= _jump_function(getattr(subject, "jump", None), support)
     return Conditions(NAMES, verdicts)

@@ -79,6 +79,8 @@ def consistency_study(
     *,
     dt: float = 1.0,
     distance: str | None = None,
+    centre: Any = 0.0,
+    spread: float = 1.0,
     judged: int = 100,
     seed: int = 0,
     **options: Any,
@@ -86,8 +88,8 @@ def consistency_study(
     """Fit ever longer stretches of one simulated path, and judge so many draws of each posterior.
 
     By n, it gives the posterior `mass` further than `radius` from the truth, and its standard
-    error. The `distance` is "weak", the default for a `Process`, or "d", that for a `Kernel`. Other
-    options go to `jd.fit`.
+    error. The `distance` is "weak", the default for a `Process`, or "d", that for a `Kernel`. The
+    first starts from a normal with this `centre` and `spread`. Other options go to `jd.fit`.
     """
     if not isinstance(truth, Process | Kernel):
         raise TypeError(f"truth must be a jd.Process or a jd.Kernel, not {truth!r}.")
@@ -106,7 +108,7 @@ def consistency_study(
         if distance == "d":
             found = _two_step_distances(truth, fit, path, dt, judged)
         elif isinstance(truth, Process) and isinstance(fit, DiffusionFit):
-            found = weak_distance(truth, fit, dt, draws=judged)
+            found = weak_distance(truth, fit, dt, centre=centre, spread=spread, draws=judged)
         else:
             raise ValueError("A model in discrete time has no semigroup. Pass distance='d'.")
         mass, effective = np.mean(found > radius), min(len(found), fit.diagnostics.min_ess)

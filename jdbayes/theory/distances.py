@@ -133,9 +133,11 @@ def integrated_kl(f0: Density, f: Density, grid: ArrayLike | None = None) -> Flo
     balance = np.vstack(
         [(moves / np.maximum(kept, 1e-300)[:, None]).T - np.eye(len(nodes)), kept**0]
     )
-    mass = np.linalg.lstsq(balance, np.eye(len(balance))[-1])[0]
+    mass, _, rank, _ = np.linalg.lstsq(balance, np.eye(len(balance))[-1])
     if abs(mass @ kept - 1) > MISSED:
         raise ValueError("f0 has no stationary law on this grid. Make the grid wider or finer.")
+    if rank < len(nodes):
+        raise ValueError("f0 has several stationary laws: some states never lead to others.")
     joint = mass[:, None] * moves * (mass[:, None] > 1e-14)
     with np.errstate(invalid="ignore"):
         return np.where(joint > 1e-16, joint * (truth - other), 0).sum((-1, -2))

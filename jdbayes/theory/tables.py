@@ -33,6 +33,8 @@ def log_values(density: Density, x: Any, y: Any) -> Floats:
     """At x and y, which broadcast."""
     x, y = np.broadcast_arrays(x, y)
     if not callable(density):
+        if not np.isin([x, y], states := range(_matrix(density).shape[-1])).all():
+            raise ValueError(f"The states of this chain are the whole numbers 0 to {states[-1]}.")
         with np.errstate(divide="ignore"):
             return np.log(_matrix(density)[..., x.astype(int), y.astype(int)])
     values = np.asarray(density(x.ravel(), y.ravel()), float)

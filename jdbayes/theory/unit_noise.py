@@ -7,12 +7,10 @@ import jax
 import numpy as np
 from numpy.typing import ArrayLike
 
-from jdbayes.lamperti import UnitNoise
+from jdbayes.lamperti import UnitNoise, spread_over
 from jdbayes.numerics import Floats
 from jdbayes.process import Process
 from jdbayes.theory.long_run import check_process
-
-CHECKED_STATES = 200
 
 
 class Lamperti:
@@ -32,7 +30,7 @@ class Lamperti:
     def check(self, y: ArrayLike) -> None:
         """Raise, with the state, if the condition fails at any of these."""
         states = self._shape.as_states("y", y)[0]
-        self._map.check(states[:: -(-len(states) // CHECKED_STATES)])
+        self._map.check(spread_over(states))
 
     @jax.enable_x64(True)
     def _apply(self, function: Callable[..., Any], points: ArrayLike) -> Floats:
@@ -47,18 +45,27 @@ class Lamperti:
         return self._apply(self._map.forward, y)
 
     def inverse(self, x: ArrayLike) -> Floats:
-        return self._apply(self._map.inverse, x)
+        y = self._apply(self._map.inverse, x)
+        if not np.allclose(self._apply(self._map.forward, y), np.asarray(x), 1e-4, 1e-6, True):
+            raise ValueError("Some of x are beyond the image of the transform, or too far out.")
+        return y
 
-    def _mapped(self, process: Process, coefficients: Callable[[Process], dict]) -> Process:
+    @jax.enable_x64(True)
+    def _mapped(
+        self, process: Process, coefficients: Callable, own: Process, origin: Any
+    ) -> Process:
         check_process("process", process)
+        near: Any = origin + np.outer([0, 0.01], np.ones(self._shape.coordinates()))
+        if not np.allclose(jax.vmap(process.sigma_at)(near), jax.vmap(own.sigma_at)(near)):
+            raise ValueError("to_unit takes a process with this sigma, and from_unit one with 1.")
         if process.known_jumps:
             raise ValueError("Known small jumps do not keep their form under this transform.")
         return Process(**coefficients(process), dimension=self._shape.coordinates())
 
     def to_unit(self, process: Process) -> Process:
         """The image of a process that has this sigma. Its jumps come to depend on the state."""
-        return self._mapped(process, self._map.to_unit)
+        return self._mapped(process, self._map.to_unit, self._shape, np.asarray(self._map.origin))
 
     def from_unit(self, process: Process) -> Process:
         """The process whose image is this one, which has unit diffusion."""
-        return self._mapped(process, self._map.from_unit)
+        return self._mapped(process, self._map.from_unit, Process(), 0.0)
