@@ -10,10 +10,11 @@ from numpyro.infer import MCMC
 
 from jdbayes.arguments import check_count
 from jdbayes.inference.approximate import Approximation, approximate
+from jdbayes.inference.attempt import FEWEST_DRAWS
 from jdbayes.inference.from_mcmc import read_mcmc
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
-from jdbayes.inference.sampling import FEWEST_DRAWS, finished, sample
+from jdbayes.inference.sampling import finished, sample
 from jdbayes.limits import MOST_CHAINS
 from jdbayes.models import BoundModel, Model, jump_diffusion
 from jdbayes.posterior.plan import Likelihood

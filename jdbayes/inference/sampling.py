@@ -1,10 +1,10 @@
-"""From transitions to posterior draws: sample, check, refine, and go on until converged."""
+"""From transitions to posterior draws: each likelihood in turn, and each mode."""
 
 import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import cached_property, partial
+from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -13,14 +13,12 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
-from jdbayes.inference.chains import WINDOWS, Chains, Interrupted, compile_for
+from jdbayes.inference.attempt import Attempt
+from jdbayes.inference.chains import compile_for
 from jdbayes.inference.conjugate import draw_exactly
 from jdbayes.inference.diagnostics import (
-    MAX_DIVERGENT_SHARE,
-    MIN_ESS,
     ConvergenceWarning,
 )
-from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -28,125 +26,9 @@ from jdbayes.limits import MOST_VALUES, check_size
 from jdbayes.models.base import Model
 from jdbayes.models.chain import MarkovChain
 from jdbayes.observations import Transitions
-from jdbayes.posterior.grid_plan import GridPlan
-from jdbayes.posterior.plan import NEGLIGIBLE, Likelihood, Plan, Shift
-from jdbayes.posterior.report import columns, report_points, reported
+from jdbayes.posterior.plan import Likelihood, Plan
+from jdbayes.posterior.report import report_points, reported
 from jdbayes.posterior.target import Target
-
-FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
-MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
-EXTRA_WARM_UPS = 2
-FEWEST_DRAWS = 8
-# A skeleton chain that takes more iterations than this to forget its state gets glides.
-SLOW, MOST_GLIDES = 7, 12
-
-
-class _Attempt:
-    """Chains on one likelihood, and the draws kept so far."""
-
-    def __init__(
-        self, plan: Plan, target: Target, chains: Placement, rng: np.random.Generator, bar: tqdm
-    ) -> None:
-        self.plan, self.target, self.count, self.bar = plan, target, chains.chains, bar
-        self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
-        self.shift = Shift(np.nan, 0.0)
-        self._expect("warming up", sum(WINDOWS))
-        self.chains = Chains(target, plan.laplace, chains, rng, bar.update)
-        early = self.chains.warm_up()
-        retilted = self._retilt(early, 40)
-        self.hopeless = (
-            retilted
-            and isinstance(self.plan, GridPlan)
-            and self.plan.is_hopeless(early.theta[:, 1:])
-        )
-
-    def _retilt(self, draws: Draws, count: int) -> bool:
-        if not (self.on_grid and isinstance(old := self.plan, GridPlan)):
-            return False
-        self.plan = retilted = old.retilted(draws.theta, count)
-        self.chains.switch_to(retilted.target)
-        return retilted is not old
-
-    def _expect(self, phase: str, draws: int) -> None:
-        self.bar.total = self.bar.n + self.count * draws
-        self.bar.set_description(phase)
-
-    def _keep(self, kept: Draws | None, new: Draws) -> None:
-        if kept or new.z.shape[1] >= FEWEST_DRAWS:
-            self.draws = kept.followed_by(new) if kept else new
-            self.__dict__.pop("run", None)
-
-    @cached_property
-    def run(self) -> Run:
-        draws = self.draws
-        return Run.of(self.plan, self.target, draws.z, draws.theta, draws.named_stats())
-
-    def _sample(self, draws: int, kept: Draws | None = None) -> None:
-        """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
-        self._expect("sampling", draws)
-        # Trouble shows early, and the draws before it are lost, so look before making them all.
-        rest = 0 if kept or draws < 200 else 3 * draws // 4
-        try:
-            new = self.chains.run(draws - rest)
-        except Interrupted as interruption:
-            self._keep(kept, interruption.draws)
-            raise
-        self._keep(kept, new)
-        stats = self.draws.named_stats()
-        struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
-        divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
-        if (struggling or divergent) and self.warm_ups_left:
-            self.warm_ups_left -= 1
-            self._expect("warming up", sum(WINDOWS[-2:]))
-            self.chains.warm_up_again(self.draws)
-            self._sample(self.first_draws)
-        elif rest:
-            self._sample(rest, self.draws)
-
-    def begin(self, draws: int) -> None:
-        self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
-        self._sample(draws)
-        memory = self.draws.z[..., 0].size / self.run.diagnostics.min_ess
-        if not self.on_grid and memory > SLOW and draws >= 100:
-            self.chains.glide(min(int(memory / 3), MOST_GLIDES))
-            self._sample(draws)
-        self._check_resolution()
-        # A better tilt costs far less than a finer grid.
-        if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 80):
-            self._sample(draws)
-            self._check_resolution()
-
-    def _check_resolution(self) -> None:
-        self.bar.set_description("checking")
-        self.shift = self.plan.shift(self.target, self.draws.z, columns(self.run.report))
-
-    def converge(self) -> None:
-        checked = self.draws
-        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.groups[0].glides)) // self.count
-        while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
-            reachable = self.run.diagnostics.min_ess * most / made
-            if not self.on_grid and reachable < MIN_ESS / 4:  # skeleton draws are too dear to hope
-                break
-            self._sample(min(made // 3, most - made), self.draws)
-        if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
-            self._check_resolution()
-
-    @property
-    def resolved(self) -> bool:
-        return self.shift.at_least <= NEGLIGIBLE
-
-    def complete(self, draws: int | None) -> bool:
-        """Sample, unless the likelihood proves too coarse and a finer one could help."""
-        first = FIRST_DRAWS["grid" if self.on_grid else "skeleton"] // self.count
-        self.begin(draws or max(first, 100))
-        if self.plan.is_futile:
-            return True
-        if self.resolved and draws is None:
-            self.converge()
-        return self.resolved
-
-    def result(self) -> Run:
-        return self.run.with_checks(shift=self.shift, stuck_intervals=self.chains.stuck_intervals())
 
 
 @jax.enable_x64(True)
@@ -168,12 +50,19 @@ def _first_resolved(
     bar: tqdm,
 ) -> Run:
     """Sample on each likelihood in turn, until one is fine enough or there are no more."""
-    rng, made = np.random.default_rng(seed), []
+    rng = np.random.default_rng(seed)
+    # The attempt in hand, and the last one before it that made draws, by their numbers.
+    latest: dict[int, Attempt] = {}
+
+    def with_draws() -> list[tuple[int, Attempt]]:
+        return [(number, own) for number, own in latest.items() if hasattr(own, "draws")][-1:]
+
     try:
-        for plan, target in attempts:
+        for number, (plan, target) in enumerate(attempts):
             kept = chains.chains * (draws or 0) * 3 * plan.space.size
             check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
-            made.append(attempt := _Attempt(plan, target, chains, rng, bar))
+            latest = dict(with_draws())
+            latest[number] = attempt = Attempt(plan, target, chains, rng, bar)
             if not attempt.hopeless and attempt.complete(draws):
                 break
         else:
@@ -181,11 +70,11 @@ def _first_resolved(
                 attempt.complete(draws)
             if draws is None:
                 attempt.converge()
-        return replace(attempt.result(), refinements=len(made) - 1)
+        return replace(attempt.result(), refinements=number)
     except KeyboardInterrupt:
-        if not (made := [each for each in made if hasattr(each, "draws")]):
-            raise
-        return replace(made[-1].result(), refinements=len(made) - 1).with_checks(interrupted=True)
+        for number, attempt in with_draws():
+            return replace(attempt.result(), refinements=number).with_checks(interrupted=True)
+        raise
 
 
 def _with_rivals(

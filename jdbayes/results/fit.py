@@ -12,9 +12,10 @@ from numpy.typing import ArrayLike
 from scipy.special import logsumexp
 
 from jdbayes.arguments import check_count, check_dt, check_pairs
+from jdbayes.inference.attempt import FEWEST_DRAWS
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.run import Run
-from jdbayes.inference.sampling import FEWEST_DRAWS, extended, finished
+from jdbayes.inference.sampling import extended, finished
 from jdbayes.models import Model
 from jdbayes.observations import Transitions
 from jdbayes.results import densities, futures, storage
