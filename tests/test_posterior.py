@@ -49,7 +49,7 @@ def test_fit_matches_the_exact_posterior(path, exact, likelihood):
 
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
-@pytest.mark.parametrize("likelihood", ["grid", "skeleton"])
+@pytest.mark.parametrize("likelihood", ["grid", pytest.param("skeleton", marks=pytest.mark.slow)])
 def test_stock_nuts_matches_the_exact_posterior(path, exact, likelihood):
     bound = MODEL.bind(path, dt=DT, likelihood=likelihood)
     assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)

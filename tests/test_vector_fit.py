@@ -32,11 +32,10 @@ def fit():
     return jd.load(ROOT / "tests/saved/format_2_plane.nc")
 
 
-@pytest.mark.parametrize("method", ["laplace", pytest.param("nuts", marks=pytest.mark.slow)])
-@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
-def test_the_default_model_finds_the_truth(path, method):
-    fit = jd.fit(table(path), method=method, progress=False)
-    assert fit.diagnostics.converged or method == "laplace"
+@pytest.mark.slow
+def test_defaults_converge_on_the_truth(path):
+    fit = jd.fit(table(path), progress=False)
+    assert fit.diagnostics.converged
     assert_holds(fit.drift(STATES * UNITS), LINEAR.drift(STATES, np) * UNITS)
     assert_holds(fit.sigma(STATES * UNITS), UNITS[:, None] * LINEAR.sigma)
     assert_holds(fit.jump_rate(), LINEAR.rate)

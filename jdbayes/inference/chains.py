@@ -162,4 +162,4 @@ class Chains:
         imputations = [
             group.imputation for group in self.groups if isinstance(group, ImputingGroup)
         ]
-        return stuck_intervals(imputations, self.placement) if imputations else 0
+        return stuck_intervals(imputations, self.placement.gathered) if imputations else 0

@@ -9,7 +9,6 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.inference.placement import Placement
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -90,11 +89,11 @@ class Imputation:
         return bridges
 
 
-def stuck_intervals(imputations: list[Imputation], placement: Placement) -> int:
+def stuck_intervals(imputations: list[Imputation], gathered: Callable[[Any], Any] = tuple) -> int:
     """Split intervals whose bridge hardly moved in some chain, or on whose number of jumps two
-    chains nearly always disagreed."""
+    chains nearly always disagreed. `gathered` adds the chains of any other processes."""
     moves = np.concatenate([each.moves / each.sweeps for each in imputations])
     flags = np.concatenate([each.flags / each.sweeps for each in imputations])
-    moves, flags = placement.gathered((moves, flags))
+    moves, flags = gathered((moves, flags))
     stuck = (moves.min(0) < FEWEST_MOVES) | (np.ptp(flags, axis=0) > 0.9)
     return int((stuck & imputations[0].split).sum())
