@@ -12,7 +12,7 @@ figure, axes = plt.subplots(2, 2, figsize=(10, 7), layout="constrained")
 for drift, (left, right) in zip((jd.priors.UniformWavelets(), jd.priors.Net()), axes, strict=True):
     model = jd.models.unit_jump_diffusion(drift=drift)
     print(jd.theory.check_conditions(model))
-    fit = jd.fit(path, model, dt=0.5)
+    fit = jd.fit(path, model, dt=0.5, chains=2, draws=60)  # a sketch; converging takes longer
     print(fit.summary())
     jd.plots.drift(fit, left).plot(x, 1 - 1.5 * x, "k--")
     jd.plots.levy_density(fit, right).plot(x - 1, truth.levy_density(x - 1), "k--")
