@@ -92,17 +92,20 @@ def test_a_known_sigma_gives_the_posterior_of_the_transformed_series():
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
 def test_a_net_gives_the_posterior_of_enumeration_under_the_exact_densities():
-    path = exact_ou(DT * np.arange(40), 1.0, 1.0, seed=3)
+    jumps = {"rate": 0.4, "sizes": dist.Normal(1.5, 0.4)}
+    path = jd.Process(lambda x: -x, **jumps).simulate(40, DT, seed=3)
     net = jd.priors.Net(lipschitz=0.5, bound=0.5, radii=(1, 2), levels=(0,))
-    fit = jd.fit(path, unit_jump_diffusion(drift=net, sizes=None), dt=DT, draws=300, progress=False)
-    (nodes, width), logs, values = np.linspace(-4.5, 4.5, 91, retstep=True), [], []
+    model = unit_jump_diffusion(drift=net, compensated=False, **jumps)
+    fit = jd.fit(path, model, dt=DT, draws=300, progress=False)
+    (nodes, width), logs, values = np.linspace(-4.5, 6.5, 111, retstep=True), [], []
     for radius in (1, 2):
         for member in (everyone := members((2 * radius + 1,), 1)):
             drift = np.interp(nodes, np.arange(-radius, radius + 1), member / 2)
             drift -= nodes - nodes.clip(-radius, radius)
             rates = sum(
-                np.eye(91, k=k) * (1 / width + k * drift[:, None]) / (2 * width) for k in (-1, 1)
+                np.eye(111, k=k) * (1 / width + k * drift[:, None]) / (2 * width) for k in (-1, 1)
             )
+            rates += 0.4 * width * stats.norm.pdf(nodes - nodes[:, None], 1.5, 0.4)
             table = interpolate.RectBivariateSpline(
                 nodes, nodes, linalg.expm(DT * (rates - np.diag(rates.sum(1))))
             )
