@@ -5,12 +5,13 @@ from functools import cached_property
 import numpy as np
 from tqdm.auto import tqdm
 
-from jdbayes.inference.chains import WINDOWS, Chains, Interrupted
+from jdbayes.inference.chains import WINDOWS, Chains, Interrupted, deepest_worthwhile
 from jdbayes.inference.diagnostics import (
     MAX_DIVERGENT_SHARE,
     MIN_ESS,
 )
 from jdbayes.inference.groups import Draws
+from jdbayes.inference.nuts import MAX_TREE_DEPTH
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -72,8 +73,9 @@ class Attempt:
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
         rest = 0 if kept or draws < 200 else 3 * draws // 4
+        deepest = deepest_worthwhile(kept) if kept else MAX_TREE_DEPTH
         try:
-            new = self.chains.run(draws - rest)
+            new = self.chains.run(draws - rest, deepest=deepest)
         except Interrupted as interruption:
             self._keep(kept, interruption.draws)
             raise

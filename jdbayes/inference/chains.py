@@ -1,17 +1,16 @@
 """Several chains, on all cores or on a GPU, which warm up together and share what they learn."""
 
 from collections.abc import Callable, Iterator
-from typing import Any
 
 import jax
 import numpy as np
 
 from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
-from jdbayes.inference.nuts import Stats
+from jdbayes.inference.nuts import MAX_TREE_DEPTH, Stats, Tuning
 from jdbayes.inference.placement import Placement
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, in_turns, on_all_cores
+from jdbayes.numerics import Floats, in_turns, on_all_cores, thinned
 from jdbayes.posterior.mode import Laplace, curvature_root
 from jdbayes.posterior.target import Target
 
@@ -20,6 +19,8 @@ ACCEPTANCE = 0.83
 WINDOWS = (10, 25, 45, 20)
 TRAJECTORY = 4.1
 DISPERSION = 1.5
+# An error in the log density with this sd could shift no posterior mean by more sds.
+ROUNDOFF, PRECISION_DRAWS = 0.1, 8
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:
@@ -59,6 +60,11 @@ def safest_step(step_size: float) -> float:
     return float(min(step_size, TRAJECTORY / leapfrogs))
 
 
+def deepest_worthwhile(draws: Draws) -> int:
+    """Where many trees turn back at one depth, the rest are about to: doubling them is waste."""
+    return int(np.quantile(draws.named_stats()["tree_depth"], 0.25, method="higher"))
+
+
 def compile_for(target: Target, placement: Placement) -> None:
     """Compile NUTS for grids shaped like this one, which may take as long as finding the mode."""
     place = placement.places(imputing=False)[0]
@@ -96,6 +102,7 @@ class Chains:
         self.placement, places = placement, placement.places(kind is ImputingGroup)
         self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
         self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
+        self.target, self.quick = target, target.quickened() is not target
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -105,30 +112,43 @@ class Chains:
             at_mode.settle()
             self.root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
 
-    def _iterations(self, group: Group, roots: Any, count: int, adapt: bool) -> Iterator[Draws]:
+    def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
         for i in range(count):
-            draw = group.advance(roots, step_size)
+            draw = group.advance(tuning, step_size)
             if adapt:
                 excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
                 step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
             self.tick(len(group.z))
             yield draw
 
-    def run(self, count: int, adapt: bool = False) -> Draws:
-        roots = jax.device_put((self.root, _inverse(self.root)))
+    def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
+        tuning = jax.device_put(Tuning(self.root, _inverse(self.root), deepest))
+        starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
-            in_turns([self._iterations(g, roots, count, adapt) for g in self.groups], made)
+            in_turns([self._iterations(g, tuning, count, adapt) for g in self.groups], made)
         except KeyboardInterrupt:
             if adapt or not all(made):
                 raise
             raise Interrupted(_stacked(made)) from None
         draws = self.placement.gathered(_stacked(made))
+        if self.quick and not self._is_precise(draws):
+            self.quick = False
+            for group, start in zip(self.groups, starts, strict=True):
+                group.z = start
+            self.switch_to(self.target)
+            return self.run(count, adapt, deepest)
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
         return draws
+
+    def _is_precise(self, draws: Draws) -> bool:
+        """Whether the log density that was sampled in single precision is that in double."""
+        rows = thinned(np.dstack([draws.named_stats()["lp"], draws.z]), PRECISION_DRAWS)
+        errors = np.array([row[0] + self.target.evaluate(row[1:])[0] for row in rows])
+        return bool(abs(errors.mean()) < 10 * ROUNDOFF and errors.std() < ROUNDOFF)
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
@@ -150,8 +170,9 @@ class Chains:
 
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""
+        self.target = target
         for group in self.groups:
-            group.target = group.place.put(target)
+            group.aim_at(target, self.quick)
             group.settle()
 
     def glide(self, count: int) -> None:

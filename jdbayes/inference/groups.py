@@ -11,7 +11,7 @@ from jax import Array
 from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.net_moves import NetMoves
-from jdbayes.inference.nuts import Stats, nuts_step
+from jdbayes.inference.nuts import Stats, Tuning, nuts_step
 from jdbayes.inference.placement import Place
 from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Floats, compiled
@@ -53,17 +53,25 @@ class Group:
     def __init__(
         self, target: Target, rngs: list[np.random.Generator], z: Floats, place: Place
     ) -> None:
-        self.target, self.rngs, self.z, self.place = place.put(target), rngs, z, place
+        self.rngs, self.z, self.place = rngs, z, place
+        self.aim_at(target, quick=True)
         self.bridges: Bridge | None = None
         free = target.space.whitening.free
         self.axes = jax.device_put(np.eye(len(free))[:, free])
         self.nets = None if free.all() else NetMoves(target.space, rngs)
 
+    def aim_at(self, target: Target, quick: bool) -> None:
+        self.target = self.place.put(target)
+        self.sampled = self.target.quickened() if quick else self.target
+
     def compilations(self) -> list[Callable[[], object]]:
         """Jobs that compile what sampling needs, and change nothing."""
-        unit, roots = np.ones(len(self.z)), (self.axes, jax.device_put(np.transpose(self.axes)))
+        unit, tuning = (
+            np.ones(len(self.z)),
+            jax.device_put(Tuning(self.axes, np.transpose(self.axes))),
+        )
         state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
-        return [lambda: nuts_step.lower(self.target, roots, self.bridges, *state).compile()]
+        return [lambda: nuts_step.lower(self.sampled, tuning, self.bridges, *state).compile()]
 
     def _at(self, z: Floats) -> tuple[Floats, Floats]:
         """Each chain's potential and its gradient."""
@@ -86,12 +94,12 @@ class Group:
             self._move_nets()
             self.settle()
 
-    def advance(self, roots: tuple[Floats, Floats], step_size: Floats) -> Draws:
-        self._gibbs(roots[0], step_size)
+    def advance(self, tuning: Tuning, step_size: Floats) -> Draws:
+        self._gibbs(tuning.root, step_size)
         state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
-        moved = nuts_step(self.target, roots, self.bridges, *state)
-        self.z, self.potential, self.gradient, stats = map(np.asarray, moved)
-        return Draws(self.z, self.target.theta(self.z), self.gradient, stats)
+        moved = nuts_step(self.sampled, tuning, self.bridges, *state)
+        self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)
+        return Draws(self.z, theta, self.gradient, stats)
 
 
 class ImputingGroup(Group):

@@ -8,7 +8,7 @@ from jax import Array
 from numpyro.infer import hmc_util
 
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import compiled, together
+from jdbayes.numerics import Leaf, compiled, together
 from jdbayes.posterior.target import Target
 
 MAX_TREE_DEPTH = 8
@@ -26,17 +26,26 @@ class Stats(NamedTuple):
     diverging: Array
 
 
+class Tuning(NamedTuple):
+    """The preconditioner's root, its left inverse, and the most doublings of a tree."""
+
+    root: Leaf
+    inverse_root: Leaf
+    deepest: Leaf = MAX_TREE_DEPTH
+
+
 def _step(
     target: Target,
     root: Array,
     inverse_root: Array,
+    deepest: Array,
     z: Array,
     potential: Array,
     gradient: Array,
     step_size: Array,
     key: Array,
-) -> tuple[Array, Array, Array, Array]:
-    """The next z, potential and gradient, and the `Stats` as one vector.
+) -> tuple[Array, ...]:
+    """The next z, theta, potential and gradient, and the `Stats` as one vector.
 
     The tree is built in v = inverse_root @ (z' - z), where the mass matrix is the identity. Entries
     of z whose rows of the root are zero stay as they are.
@@ -47,7 +56,13 @@ def _step(
     momentum = jax.random.normal(momentum_key, unit.shape)
     start = hmc_util.IntegratorState(0 * unit, momentum, potential, gradient @ root)
     tree = hmc_util.build_tree(
-        leapfrog, kinetic, start, unit, step_size, tree_key, max_tree_depth=MAX_TREE_DEPTH
+        leapfrog,
+        kinetic,
+        start,
+        unit,
+        step_size,
+        tree_key,
+        max_tree_depth=(deepest, MAX_TREE_DEPTH),
     )
     stats = Stats(
         lp=-tree.z_proposal_pe,
@@ -59,12 +74,15 @@ def _step(
         diverging=tree.diverging,
     )
     moved = z + root @ tree.z_proposal
-    return moved, tree.z_proposal_pe, tree.z_proposal_grad @ inverse_root, jnp.hstack(stats)
+    theta, gradient = target.space.unwhiten(moved)[0], tree.z_proposal_grad @ inverse_root
+    return moved, theta, tree.z_proposal_pe, gradient, jnp.hstack(stats)
 
 
 @compiled
 def nuts_step(
-    target: Target, roots: tuple[Array, Array], bridges: Bridge | None, *state: Array
-) -> tuple[Array, Array, Array, Array]:
+    target: Target, tuning: Tuning, bridges: Bridge | None, *state: Array
+) -> tuple[Array, ...]:
     """`_step` for chains along a leading axis, each given its own imputed paths, if any."""
-    return together(lambda bridge, *own: _step(target.given(bridge), *roots, *own), bridges, *state)
+    return together(
+        lambda bridge, *own: _step(target.given(bridge), *tuning, *own), bridges, *state
+    )

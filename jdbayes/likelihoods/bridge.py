@@ -156,7 +156,7 @@ def log_steps(
     """For each slot, the log density of its sub-step and its flag."""
     here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
     h, lumped = jnp.asarray(layout.h), jnp.asarray(layout.lumped)
-    start, end = step.ends_of_steps(dynamics, here.take(np.s_[:-1]), here.take(np.s_[1:]))
+    start, end = step.ends_of_steps(dynamics, *here.parts(np.s_[:-1], np.s_[1:]))
     quiet = step.log_without_jumps(start, end, h)
     terms = jnp.where(layout.live & ~jumps, quiet + jnp.log1p(-lumped), 0.0)
     if not dynamics.has_jumps:

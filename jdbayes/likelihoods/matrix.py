@@ -4,7 +4,8 @@ Its log is interpolated at the data. Those weights do not depend on the paramete
 added up once, and the log likelihood is sum(weights * log P) for a series of any length.
 """
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 
 import jax
 import jax.numpy as jnp
@@ -35,32 +36,40 @@ def _rungs(count: int) -> Floats:
     return 2.0 ** (np.arange(count) // 2) * (1 + np.arange(count) % 2 / 2)
 
 
-def _resolved(variance: Array, width: Array) -> Array:
+def _resolved(variance: Array, width: Array | float) -> Array:
     """Leave a variance alone if the grid resolves it, and hold it smoothly at the limit if not."""
     ratio = (NARROWEST * width) ** 2 / variance
     return variance * jnp.sqrt(jnp.sqrt(jnp.sqrt(1 + ratio**8)))
 
 
-def _jump_density(dynamics: Dynamics, nodes: Array, widths: Array) -> Array:
-    """The density of a jump from each node (rows) to each node (columns)."""
+def _scale(nodes: Array, widths: Array) -> tuple[Array, Array]:
+    """An origin among the narrowest cells and a unit, in which single precision loses least."""
+    unit = widths.min()
+    return jnp.average(nodes, weights=(unit / widths) ** 2), unit
+
+
+def _landings(dynamics: Dynamics, nodes: Array, widths: Array, precision: type) -> Array:
+    """The chance that a jump from each node (rows) lands in each cell (columns)."""
     if isinstance(law := dynamics.sizes_at(nodes[:1]), CloudLaw):
         edges = jnp.append(nodes - widths / 2, nodes[-1] + widths[-1] / 2)
         below = jax.vmap(lambda x: dynamics.sizes_at(x).below(edges - x))(nodes[:, None])
-        return jnp.maximum(jnp.diff(below), 0) / widths
+        return jnp.maximum(jnp.diff(below), 0).astype(precision)
     if not isinstance(law, NormalMixture):
         # The law may have kinks or steps, so average it over each cell.
         landing = nodes + widths * ((np.arange(16)[:, None] + 0.5) / 16 - 0.5)
-        return jax.vmap(lambda x: dynamics.sizes_at(x).density(landing[..., None] - x).mean(0))(
-            nodes[:, None]
-        )
+        density = jax.vmap(lambda x: dynamics.sizes_at(x).density(landing[..., None] - x).mean(0))
+        return (density(nodes[:, None]) * widths).astype(precision)
     sizes = jax.vmap(dynamics.mixture_at, out_axes=1)(nodes[:, None])
-    centred = nodes - nodes[len(nodes) // 2]
-    mean = centred + sizes.mean[..., 0]
-    precision = 1 / _resolved(sizes.covariance[..., 0, 0], widths.min())
-    height = jnp.log(sizes.weight * jnp.sqrt(precision / (2 * np.pi)) + TINY)
+    origin, unit = _scale(nodes, widths)
+    centred = (nodes - origin) / unit
+    mean = centred + sizes.mean[..., 0] / unit
+    sharpness = 1 / _resolved(sizes.covariance[..., 0, 0] / unit**2, 1.0)
+    height = jnp.log(sizes.weight * jnp.sqrt(sharpness / (2 * np.pi)) + TINY)
     # As a quadratic in the landing point, each exponent and its gradient are matrix products.
-    quadratic = jnp.stack([height - precision * mean**2 / 2, precision * mean, -precision / 2], -1)
-    return sum(jnp.exp(quadratic @ jnp.stack([centred**0, centred, centred**2])))  # type: ignore[return-value]
+    quadratic = jnp.stack([height - sharpness * mean**2 / 2, sharpness * mean, -sharpness / 2], -1)
+    powers = jnp.stack([centred**0, centred, centred**2])
+    exponents = quadratic.astype(precision) @ powers.astype(precision)
+    return sum(jnp.exp(exponents)) * (widths / unit).astype(precision)
 
 
 @jax.tree_util.register_dataclass
@@ -83,6 +92,7 @@ class Matrix:
     # Squarings beyond those wanted are masked, so that neighbouring choices share compiled code.
     most_squarings: int = jax.tree.static()
     short: Table | None = None
+    precision: type = jax.tree.static(default=np.float64)
 
     @classmethod
     def build(
@@ -112,20 +122,30 @@ class Matrix:
         sigma = jnp.sqrt(_resolved(h * here.noise.factor**2, widths) / h)
         noise = here.noise._replace(factor=jnp.copysign(sigma, here.noise.factor))
         here = here._replace(noise=noise)
-        exponent, factor = step.diffusion_parts(
-            *step.ends_of_steps(dynamics, here.take(np.s_[:, None]), here), h
-        )
-        matrix = factor * jnp.exp(exponent) * widths
-        matrix *= 1 / (matrix.sum(1, keepdims=True) + 1e-100)
+        rounded = partial(jnp.asarray, dtype=self.precision)
+        origin, unit = _scale(nodes, widths)
+        scaled = jax.tree.map(rounded, here.in_units(origin, unit, h))
+        ends = step.ends_of_steps(dynamics, scaled.take(np.s_[:, None]), scaled)
+        exponent, factor = step.diffusion_parts(*ends, rounded(1))
+        matrix = factor * jnp.exp(exponent) * rounded(widths / unit)
+        matrix *= 1 / (matrix.sum(1, keepdims=True) + self._floor ** (1 / 3))
         if dynamics.has_jumps:
-            count = h / 2 * here.rate
-            survival, half = jnp.exp(-count / 2), jnp.eye(len(nodes))
+            count = rounded(h / 2 * here.rate)
+            survival, half = jnp.exp(-count / 2), rounded(np.eye(len(nodes)))
             if jumps:
-                once = count[:, None] * _jump_density(dynamics, nodes, widths) * widths
+                once = count[:, None] * _landings(dynamics, nodes, widths, self.precision)
                 half += once + once @ once / 2
             half = survival[:, None] * half * survival
             matrix = half @ matrix @ half
         return matrix
+
+    @property
+    def _floor(self) -> float:
+        return TINY if self.precision is np.float64 else 1e-30
+
+    def in_single_precision(self) -> "Matrix":
+        short = self.short and self.short.in_single_precision()
+        return replace(self, short=short, precision=np.float32)
 
     def log_tables(self, dynamics: Dynamics, jumps: bool = True) -> list[Array]:
         """log p between nodes at each rung; without `jumps`, the part due to paths with none."""
@@ -140,15 +160,19 @@ class Matrix:
         mass = jax.vmap(dynamics.log_lattice_mass, (0, None))
         nodes, spans = self.nodes[:, None], self.dt / 2**self.halvings * _rungs(len(ladder))
         return [
-            jnp.log(matrix + TINY) - jnp.log(self.widths) - jnp.asarray(mass(nodes, span))[:, None]
+            jnp.log(matrix + self._floor).astype(float)
+            - jnp.log(self.widths)
+            - jnp.asarray(mass(nodes, span))[:, None]
             for matrix, span in zip(ladder, spans, strict=True)
         ]
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         total = self.short.log_likelihood(dynamics) if self.short else jnp.zeros(())
         for weights, table in zip(self.weights, self.log_tables(dynamics), strict=True):
-            underflow = ((weights != 0) & (table + jnp.log(self.widths) < UNDERFLOW)).any()
-            total += jnp.where(underflow, -jnp.inf, (weights * table).sum())
+            total += (weights * table).sum()
+            if self.precision is np.float64:
+                underflow = (weights != 0) & (table + jnp.log(self.widths) < UNDERFLOW)
+                total = jnp.where(underflow.any(), -jnp.inf, total)
         return total
 
     def describe(self) -> str:

@@ -25,7 +25,7 @@ class _Kernel(NamedTuple):
 
     def joined(self, moments: tuple[Array, ...], weight: Array, count: Array | float) -> "_Kernel":
         """With `count` more jumps from a measure that has these moments of order 0, 1 and 2."""
-        share = 1 / (moments[0] + 1e-100)
+        share = 1 / (moments[0] + 1e-15)
         mean = moments[1] * share
         spread = moments[2] * share - mean**2
         return _Kernel(
@@ -33,7 +33,21 @@ class _Kernel(NamedTuple):
         )
 
 
-def log_sum(dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, count: Array) -> Array:
+def log_sum(
+    dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, count: Array, precision: type
+) -> Array:
+    weight, mean, covariance = jax.vmap(lambda x: dynamics.mixture_at(x).signed(), out_axes=1)(
+        states
+    )
+    # In units of the diffusive step, nothing overflows single precision.
+    unit = jax.lax.stop_gradient(jax.lax.rsqrt(midway.variance))
+    kernels = _Kernel(weight, mean[..., 0] * unit, covariance[..., 0, 0] * unit**2)
+    *lone, midway = (
+        Gap(g.weight, g.residual[:, 0] * unit, g.variance * unit**2) for g in (*lone, midway)
+    )
+    kernels, lone, midway, count = jax.tree.map(
+        lambda a: a.astype(precision), (kernels, lone, midway, count)
+    )
     none_else = jnp.exp(-count)
 
     def add_kernel(carry: tuple, kernel: _Kernel) -> tuple[tuple, None]:
@@ -50,9 +64,9 @@ def log_sum(dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, cou
         terms += [(midway, kernel.joined(both, jnp.maximum(several, 0), how_many))]
         heights, exponents = [], []
         for gap, jumps in terms:
-            precision = jax.lax.rsqrt(gap.variance + jumps.variance)
-            heights.append(gap.weight * jumps.weight * precision)
-            exponents.append(-0.5 * ((gap.residual[:, 0] - jumps.mean) * precision) ** 2)
+            sharpness = jax.lax.rsqrt(gap.variance + jumps.variance)
+            heights.append(gap.weight * jumps.weight * sharpness)
+            exponents.append(-0.5 * ((gap.residual - jumps.mean) * sharpness) ** 2)
         new_top = jax.lax.stop_gradient(reduce(jnp.maximum, exponents, top))
         total *= jnp.exp(top - new_top)
         for height, exponent in zip(heights, exponents, strict=True):
@@ -60,11 +74,7 @@ def log_sum(dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, cou
         return (new_top, total, other, jax.tree.map(jnp.add, same, half)), None
 
     zero = jnp.zeros_like(count)
-    begin = jnp.full_like(count, -1e300), zero, 3 * (zero,), 3 * (zero,)
-    weight, mean, covariance = jax.vmap(lambda x: dynamics.mixture_at(x).signed(), out_axes=1)(
-        states
-    )
-    kernels = _Kernel(weight, mean[..., 0], covariance[..., 0, 0])
+    begin = jnp.full_like(count, -1e30), zero, 3 * (zero,), 3 * (zero,)
     # One kernel at a time keeps every array in cache and every operation elementwise.
     top, total = jax.lax.scan(jax.checkpoint(add_kernel, prevent_cse=False), begin, kernels)[0][:2]
-    return top + jnp.log(total / math.sqrt(2 * math.pi) + TINY)
+    return top + jnp.log(total.astype(float) * unit / math.sqrt(2 * math.pi) + TINY)

@@ -39,6 +39,18 @@ class Local(NamedTuple):
         *arrays, noise = self
         return Local._make([*(field[index] for field in arrays), noise.take(index)])
 
+    def parts(self, *indices: slice) -> list["Local"]:
+        """Fused with what follows, the slices' gradients would not be vectorised."""
+        return jax.lax.optimization_barrier([self.take(index) for index in indices])
+
+    def in_units(self, origin: Array, unit: Array, time: Array | float) -> "Local":
+        """Of a scalar process, with the state counted from `origin`."""
+        factor, slope = self.noise.factor * time**0.5 / unit, self.noise.slope * time**0.5
+        drift = self.drift * time / unit, self.drift_slope * time
+        rate = self.rate * time, self.rate_slope * time * unit
+        noise = self.noise._replace(factor=factor, slope=slope)
+        return Local((self.state - origin) / unit, *drift, *rate, noise)
+
 
 def local(dynamics: Dynamics, states: Array) -> Local:
     drift, rate = with_slopes(dynamics.drift_at, states), with_slopes(dynamics.rate_at, states)
@@ -65,7 +77,7 @@ def _local_over(dynamics: Dynamics, states: Array, spans: Array) -> Local:
 
 def _volume_change(contraction: Array) -> Array:
     """det(I - contraction), kept smoothly above zero where the step is far too long."""
-    volume = determinant(jnp.eye(contraction.shape[-1]) - contraction)
+    volume = determinant(jnp.eye(contraction.shape[-1], dtype=contraction.dtype) - contraction)
     return (volume + jnp.sqrt(volume**2 + 1e-3)) / (1 + math.sqrt(1 + 1e-3))
 
 
@@ -86,7 +98,12 @@ def log_without_jumps(start: Local, end: Local, h: Array) -> Array:
 
 
 def log_with_jumps(
-    dynamics: Dynamics, start: Local, end: Local, h: Array, several: Array | float = 1.0
+    dynamics: Dynamics,
+    start: Local,
+    end: Local,
+    h: Array,
+    several: Array | float = 1.0,
+    precision: type = float,
 ) -> Array:
     """Log of the joint density of reaching `end` and jumping, with times and sizes summed out.
 
@@ -115,14 +132,19 @@ def log_with_jumps(
         exact = jnp.log(weight + TINY) + blurred
         lone = []
     if start.state.shape[1] == 1:
-        rest = scalar_jumps.log_sum(dynamics, start.state, lone, midway, count)
+        rest = scalar_jumps.log_sum(dynamics, start.state, lone, midway, count, precision)
     else:
         rest = vector_jumps.log_sum(dynamics, start.state, noise, lone, midway, count)
     return reduce(jnp.logaddexp, exact, rest) if has_edges else rest
 
 
 def log_terms(
-    dynamics: Dynamics, x: Array, y: Array, dt: Array | float, several: Array | float = 1.0
+    dynamics: Dynamics,
+    x: Array,
+    y: Array,
+    dt: Array | float,
+    several: Array | float = 1.0,
+    precision: type = float,
 ) -> tuple[Array, Array]:
     """log p(x, y) over one step, and the part of it without a jump, for states (n, d)."""
     h = jnp.broadcast_to(dt, len(x))
@@ -131,8 +153,9 @@ def log_terms(
         whole, quiet = density(x[:, 0], y[:, 0], h)
         return whole - lattice_mass, quiet - lattice_mass
     both = _local_over(dynamics, jnp.concatenate([x, y]), jnp.tile(h, 2))
-    start, end = ends_of_steps(dynamics, both.take(np.s_[: len(x)]), both.take(np.s_[len(x) :]))
+    start, end = ends_of_steps(dynamics, *both.parts(np.s_[: len(x)], np.s_[len(x) :]))
     quiet = log_without_jumps(start, end, h) - lattice_mass
     if not dynamics.has_jumps:
         return quiet, quiet
-    return jnp.logaddexp(quiet, log_with_jumps(dynamics, start, end, h, several)), quiet
+    jumping = log_with_jumps(dynamics, start, end, h, several, precision)
+    return jnp.logaddexp(quiet, jumping), quiet

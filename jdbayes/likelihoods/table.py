@@ -5,7 +5,7 @@ likelihood is a weighted sum over nodes whose number does not grow with the seri
 """
 
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import jax
 import numpy as np
@@ -47,6 +47,7 @@ class Table:
     steps: Leaf
     weights: Leaf
     fineness: float
+    precision: type = jax.tree.static(default=np.float64)
 
     @classmethod
     def build(
@@ -78,8 +79,12 @@ class Table:
         starts, ends = (pad_to(states[:, None], size) for states in (starts, ends))
         return cls(starts, ends, pad_to(lengths, size), pad_to(counts, size, 0.0), fineness)
 
+    def in_single_precision(self) -> "Table":
+        return replace(self, precision=np.float32)
+
     def log_likelihood(self, dynamics: Dynamics) -> Array:
-        return self.weights @ step.log_terms(dynamics, self.x, self.y, self.steps)[0]
+        nodes = self.x, self.y, self.steps
+        return self.weights @ step.log_terms(dynamics, *nodes, precision=self.precision)[0]
 
     def describe(self) -> str:
         if np.isinf(self.fineness):

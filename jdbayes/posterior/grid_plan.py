@@ -110,10 +110,9 @@ class GridPlan(Plan):
 
     def retilted(self, theta: Floats, count: int) -> "GridPlan":
         """With the tilt refitted to so many of some posterior draws, unless it needs no more."""
-        draws = thinned(theta, count)
-        if self.is_futile or self.error(thinned(draws, TILT_DRAWS)) < NEGLIGIBLE:
+        if self.is_futile or self.error(thinned(theta, TILT_DRAWS)) < NEGLIGIBLE:
             return self
-        return self.tilted(draws, typical=True)
+        return self.tilted(thinned(theta, count), typical=True)
 
     def is_hopeless(self, theta: Floats) -> bool:
         """Whether the error is gross at these draws of the posterior, even with the tilt."""

@@ -11,13 +11,14 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.markov import Kernel
-from jdbayes.numerics import Floats, compiled
+from jdbayes.numerics import Floats, compiled, on_accelerator
 from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
 from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.rounding import Rounding, as_rounded
 from jdbayes.priors.frame import Frame
 
 BUMPS = 16
+REMEMBERED = 256
 
 
 @jax.tree_util.register_dataclass
@@ -95,12 +96,13 @@ class Tilt(NamedTuple):
     @classmethod
     def zero(cls, space: Space) -> "Tilt":
         theta = space.whitening.flat_loc
-        return cls(np.zeros_like(theta), np.zeros(_features.eval_shape(space, theta).shape))
+        return cls(np.zeros_like(theta), np.zeros(_features.eval_shape(space, theta).shape[0]))
 
 
-@compiled
+@partial(compiled, tiny=True)
 def _features(space: Space, theta: Array) -> Array:
-    return _jump_features(space.dynamics(theta), space.frame)
+    values, pull_back = jax.vjp(lambda at: _jump_features(space.dynamics(at), space.frame), theta)
+    return jnp.column_stack([values, *jax.vmap(pull_back)(jnp.eye(len(values)))])
 
 
 @jax.tree_util.register_dataclass
@@ -122,6 +124,13 @@ class Target:
         linear = tilt.slope @ theta + tilt.jump_slope @ features - tilt.centre
         return total + tilt.limit * jnp.tanh(linear / tilt.limit)
 
+    def quickened(self) -> "Target":
+        """With the likelihood's inner loops in single precision, if it has such a form. A GPU would
+        take that as leave to multiply matrices in still less."""
+        if on_accelerator() or not hasattr(self.likelihood, "in_single_precision"):
+            return self
+        return replace(self, likelihood=self.likelihood.in_single_precision())
+
     def given(self, bridge: Any) -> "Target":
         """The posterior given imputed paths, if there are any."""
         return self if bridge is None else replace(self, likelihood=self.likelihood.given(bridge))
@@ -136,10 +145,23 @@ class Target:
         """Copied once: a call with NumPy leaves spends longer copying them than computing."""
         return jax.device_put(self)
 
+    @cached_property
+    def _slopes(self) -> dict[bytes, tuple[float, Floats]]:
+        return {}
+
     def likelihood_slope(self, theta: Floats) -> tuple[float, Floats]:
-        """The log likelihood and its gradient in theta."""
-        value, slope = _likelihood_slope(self._on_device, theta)
-        return float(value), np.asarray(slope)
+        """The log likelihood and its gradient in theta. Checks come back to the same few draws, so
+        the latest are remembered."""
+        if (found := self._slopes.get(key := theta.tobytes())) is None:
+            value, slope = _likelihood_slope(self._on_device, theta)
+            if len(self._slopes) > REMEMBERED:
+                self._slopes.clear()
+            found = self._slopes[key] = float(value), np.asarray(slope)
+        return found
+
+    def jump_features(self, theta: Floats) -> Floats:
+        """A row for each that a tilt sees: its value, then its gradient."""
+        return np.asarray(_features(self._on_device.space, theta))
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """The potential and its gradient, from two pieces that each compile once for many uses."""

@@ -42,25 +42,23 @@ def tilted(
     zero, whitening = Tilt.zero(target.space), target.space.whitening
     plain = replace(target, tilt=zero)
     values, slopes = errors(plain, reference, theta)
-    units = np.eye(len(zero.jump_slope))
-    nudged = [replace(target, tilt=zero._replace(jump_slope=unit)) for unit in units]
     # The kernels' sites act through the Levy density alone. A slope in a log mass would also push
     # a kernel that the data do not want ever further down, where the true error is flat.
     linear = np.eye(len(zero.slope))[~whitening.mask("kernels") & ~whitening.mask("hyper")]
 
     def features(draw: Floats) -> Floats:
         """A row for each feature: its value, then its gradient."""
-        base = np.hstack(plain.likelihood_slope(draw))
-        jumps = [np.hstack(each.likelihood_slope(draw)) - base for each in nudged]
-        return np.vstack([np.column_stack([linear @ draw, linear]), *jumps])
+        return np.vstack([np.column_stack([linear @ draw, linear]), plain.jump_features(draw)])
 
-    by_draw = np.array(on_all_cores(features, theta))
+    by_draw = np.array([features(draw) for draw in theta])
     design, wanted = np.hstack(list(by_draw[..., 1:] @ spread.T)), (slopes @ spread.T).ravel()
     normal = design @ design.T
     # Without a prior, a bump where the draws have almost no jumps would get a huge weight.
     doubt = (wanted @ wanted) / (RELATIVE_ERROR * count) ** 2 / len(spread)
     normal += np.diag(
-        1e-6 * np.diag(normal) + np.r_[np.zeros(len(linear)), np.full(len(units), doubt)] + 1e-100
+        1e-6 * np.diag(normal)
+        + np.r_[np.zeros(len(linear)), np.full_like(zero.jump_slope, doubt)]
+        + 1e-100
     )
     weights = np.linalg.solve(normal, design @ wanted)
     left = typical * _clear_mean(slopes - weights @ by_draw[..., 1:], spread)
