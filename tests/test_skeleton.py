@@ -16,7 +16,7 @@ from benchmarks.cases import CASES
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.imputation import Imputation, stuck_intervals
-from jdbayes.inference.nuts import nuts_step
+from jdbayes.inference.nuts import Tuning, nuts_step
 from jdbayes.inference.skeleton_moves import sweep_all, sweep_hard
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods.importance import RandomPaths
@@ -172,7 +172,7 @@ def test_the_sampler_keeps_the_joint_distribution():
             jax.random.key_data(keys[0]),
         )
         moved = nuts_step.__wrapped__(
-            target, (jnp.eye(6), jnp.eye(6)), None, *(s[None] for s in state)
+            target, Tuning(jnp.eye(6), jnp.eye(6)), None, *(s[None] for s in state)
         )
         return moved[0][0], now.jumps.sum()
 

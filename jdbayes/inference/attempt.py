@@ -113,7 +113,7 @@ class Attempt:
         most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.groups[0].glides)) // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
             reachable = self.run.diagnostics.min_ess * most / made
-            if not self.on_grid and reachable < MIN_ESS / 4:  # skeleton draws are too dear to hope
+            if reachable < MIN_ESS / 4:
                 break
             self._sample(min(made // 3, most - made), self.draws)
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws

@@ -12,6 +12,7 @@ from jdbayes.inference.placement import Placement
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import Floats, in_turns, on_all_cores, thinned
 from jdbayes.posterior.mode import Laplace, curvature_root
+from jdbayes.posterior.plan import NEGLIGIBLE
 from jdbayes.posterior.target import Target
 
 ACCEPTANCE = 0.83
@@ -19,8 +20,7 @@ ACCEPTANCE = 0.83
 WINDOWS = (10, 25, 45, 20)
 TRAJECTORY = 4.1
 DISPERSION = 1.5
-# An error in the log density with this sd could shift no posterior mean by more sds.
-ROUNDOFF, PRECISION_DRAWS = 0.1, 8
+PRECISION_DRAWS = 8
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:
@@ -102,7 +102,7 @@ class Chains:
         self.placement, places = placement, placement.places(kind is ImputingGroup)
         self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
         self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
-        self.target, self.quick = target, target.quickened() is not target
+        self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -148,7 +148,8 @@ class Chains:
         """Whether the log density that was sampled in single precision is that in double."""
         rows = thinned(np.dstack([draws.named_stats()["lp"], draws.z]), PRECISION_DRAWS)
         errors = np.array([row[0] + self.target.evaluate(row[1:])[0] for row in rows])
-        return bool(abs(errors.mean()) < 10 * ROUNDOFF and errors.std() < ROUNDOFF)
+        # No mean shifts by more sds than the error's own sd. An offset only delays a chain's start.
+        return bool(errors.std() < NEGLIGIBLE and abs(errors.mean()) < 1)
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""

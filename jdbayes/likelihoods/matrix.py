@@ -24,6 +24,8 @@ from jdbayes.numerics import TINY, Floats, Leaf
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
 UNDERFLOW = -680.0
+# Transitions. The roundoff in the log likelihood has an sd of about 3e-7 for each.
+MOST_IN_SINGLE_PRECISION = 500_000
 
 
 def nodes_needed(axis: Axis, squarings: int, halvings: int = 0) -> float:
@@ -144,8 +146,11 @@ class Matrix:
         return TINY if self.precision is np.float64 else 1e-30
 
     def in_single_precision(self) -> "Matrix":
-        short = self.short and self.short.in_single_precision()
-        return replace(self, short=short, precision=np.float32)
+        if self.weights.sum() > MOST_IN_SINGLE_PRECISION:
+            return self
+        return replace(
+            self, short=self.short and self.short.in_single_precision(), precision=np.float32
+        )
 
     def log_tables(self, dynamics: Dynamics, jumps: bool = True) -> list[Array]:
         """log p between nodes at each rung; without `jumps`, the part due to paths with none."""

@@ -8,9 +8,8 @@ import numpy as np
 from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.numerics import Floats, on_all_cores, thinned
 from jdbayes.observations import Transitions
-from jdbayes.posterior.coordinates import non_centred
 from jdbayes.posterior.grids import Grids
-from jdbayes.posterior.mode import Laplace, approximate
+from jdbayes.posterior.mode import Laplace, carried_over
 from jdbayes.posterior.plan import (
     NEGLIGIBLE,
     SKELETON_REFINEMENTS,
@@ -122,8 +121,7 @@ class GridPlan(Plan):
         grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
         if (grid := grids.finer(self.target.likelihood, self.reference.likelihood, theta)) is None:
             return None
-        start = replace(self.space, whitening=non_centred(self.space.model, self.space.frame))
-        laplace = approximate(Target(start, grid, Tilt.zero(start)))
+        laplace = carried_over(self.laplace, Target(self.space, grid, Tilt.zero(self.space)))
         return self.around(self.transitions, laplace)
 
 

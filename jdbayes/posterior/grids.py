@@ -9,7 +9,7 @@ from jdbayes.likelihoods.axis import PROBES, Axis
 from jdbayes.likelihoods.matrix import Grid, Matrix, nodes_needed
 from jdbayes.likelihoods.scalar_density import Profile, fitted_axis, profile
 from jdbayes.likelihoods.table import Table
-from jdbayes.numerics import Floats, round_up
+from jdbayes.numerics import Floats, round_up, round_up_finely
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 
@@ -111,11 +111,11 @@ class Grids:
         """
         if isinstance(reference, Table) and isinstance(grid, Table):
             return self.table(fineness=1.5 * grid.fineness) if grid.fineness < 2 else None
-        axis = self._fitted_axis(theta, 6)
+        axis = self._fitted_axis(theta, 6 if isinstance(grid, Matrix) else 3)
         squarings, nodes = (grid.squarings, len(grid.nodes)) if isinstance(grid, Matrix) else (2, 0)
         # If the fitted sigma needs far more nodes than there were, they alone may be enough.
         squarings += self._nodes(axis, squarings) < 1.5 * nodes
-        size = round_up(max(1.1 * self._nodes(axis, squarings), nodes + 1), 64)
+        size = round_up_finely(max(self._nodes(axis, squarings), nodes + 1, 64), 32)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 
     def reference(self, grid: Grid, theta: Floats, extra: int = 0) -> Grid:

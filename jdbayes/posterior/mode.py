@@ -11,7 +11,7 @@ import optax
 from jax import Array
 
 from jdbayes.numerics import Floats, compiled, on_all_cores, pad_to
-from jdbayes.posterior.coordinates import Whitening
+from jdbayes.posterior.coordinates import Whitening, non_centred
 from jdbayes.posterior.target import Target
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
@@ -91,9 +91,10 @@ def curvature_root(objective: Objective, at: Floats, axes: Floats) -> Floats:
 
 def minimise(target: Target, start: Floats, root: Floats, axes: Floats) -> Laplace:
     """Alternate L-BFGS with a new preconditioner until little more is gained."""
-    for _ in range(8):
+    for turn in range(8):
         start, gain = descend(target.evaluate, start, root, 40)
-        root = curvature_root(target.evaluate, start, axes)
+        if turn == 0 or gain > 0.2:
+            root = curvature_root(target.evaluate, start, axes)
         if gain < 2:
             break
     return Laplace(target, start, root)
@@ -142,6 +143,17 @@ def freed(conditional: Laplace) -> Laplace:
     space = conditional.target.space
     axes = np.eye(space.size)[:, space.whitening.free]
     return minimise(_whitened(conditional), np.zeros(space.size), axes, axes)
+
+
+def carried_over(old: Laplace, target: Target) -> Laplace:
+    """For a finer likelihood in the same space: from the old mode, unless that proves far off."""
+    space = target.space
+    if np.isfinite(target.evaluate(old.mode)[0]):
+        start, gain = descend(target.evaluate, old.mode, old.root, 40)
+        if gain < space.size:
+            return minimise(target, start, old.root, np.eye(space.size))
+    afresh = replace(space, whitening=non_centred(space.model, space.frame))
+    return approximate(replace(target, space=afresh))
 
 
 def approximate(target: Target) -> Laplace:
