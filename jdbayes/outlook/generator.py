@@ -7,7 +7,9 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.laws import NormalMixture
 
-HALVINGS, PRODUCTS = 4, 64
+STEPS = 40
+# Two implicit stages of this share of a step are of second order, and damp the stiffest modes.
+STAGE = 1 - 0.5**0.5
 
 
 def _landing_below(dynamics: Dynamics, nodes: Array, edges: Array, smooth: bool) -> Array:
@@ -59,11 +61,12 @@ def stationary_mass(rates: Array) -> Array:
 
 def absorbed_by(rates: Array, absorbing: Array, time: Array) -> Array:
     """From each node, the chance of having reached an absorbing one, by implicit steps."""
-    h = time / (PRODUCTS * 2**HALVINGS)
-    step = jnp.linalg.inv(jnp.eye(len(rates)) - h * rates * ~absorbing[:, None])
-    for _ in range(HALVINGS):
-        step = step @ step
-    return jax.lax.fori_loop(0, PRODUCTS, lambda _, chance: step @ chance, 1.0 * absorbing)
+    stage = jnp.linalg.inv(jnp.eye(len(rates)) - STAGE * time / STEPS * rates * ~absorbing[:, None])
+
+    def step(_: Array, chance: Array) -> Array:
+        return stage @ (chance + (1 / STAGE - 1) * (stage @ chance - chance))
+
+    return jax.lax.fori_loop(0, STEPS, step, 1.0 * absorbing)
 
 
 def time_until_absorbed(rates: Array, absorbing: Array, counted: Array) -> Array:

@@ -6,14 +6,15 @@ import numpy as np
 from jax import Array
 
 from jdbayes.limits import MOST_VALUES, check_size
-from jdbayes.numerics import Floats, over_draws, pad_to, round_up
+from jdbayes.numerics import Floats, on_accelerator, over_draws, pad_to, round_up
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import prior_draw
 from jdbayes.posterior.target import Space
 from jdbayes.simulation import advance
 
 SUBSTEPS = 4
-LANES = 200
+# Paths in step all wait for the stiffest, and draws of a prior differ widely.
+CPU_LANES, GPU_LANES = 8, 200
 
 
 def _ends(
@@ -39,7 +40,7 @@ def simulate(
     draws, size = theta[..., 0].size, round_up(len(spans), 8)
     check_size("The simulated values", draws * starts.size, MOST_VALUES, "Ask for fewer.")
     padded = pad_to(starts, size), pad_to(follows, size), pad_to(spans, size, 0.0)
-    batch = min(round_up(draws / 2, 8), LANES)
+    batch = min(round_up(draws, 8), GPU_LANES) if on_accelerator() else CPU_LANES
     ends = over_draws(_ends, space, theta, *padded, batch=batch, abreast=True, seed=seed)
     return ends[..., : len(spans), :]
 
