@@ -9,7 +9,7 @@ from scipy import stats
 
 import jdbayes as jd
 from benchmarks.cases import CASES, merton_logpdf, pairs
-from jdbayes.dynamics import Scaled
+from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.laws import HollowMixture, NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
@@ -69,6 +69,33 @@ def test_the_matrix_sums_the_exact_density_on_uneven_nodes():
     matrix = Matrix.build(x, y, np.full(len(x), case.dt), axis, 256, case.dt, 5)[0]
     total = jax.jit(lambda: matrix.log_likelihood(case.process()))()
     assert total == pytest.approx(case.logpdf(x, y).sum(), abs=1e-4 * len(x))
+
+
+@pytest.mark.parametrize("kind", ["matrix", "table"])
+def test_single_precision_keeps_the_likelihood_and_its_gradient_in_any_units(kind):
+    case = CASES["double_well"]
+    path_ends = np.array(pairs(case.simulate(2000, seed=1, length=50, substeps=16)))
+
+    @jax.jit
+    @jax.value_and_grad
+    def total(pull, grid, origin, unit):
+        def drift(x):
+            return pull * unit * case.drift((x - origin) / unit, np)
+
+        sizes = NormalMixture.scalar(0.5, unit * np.array([-1.2, 1.2]), 0.3 * unit)
+        return grid.log_likelihood(Dynamics(drift, 0.7 * unit, 0.4 * pull, sizes))
+
+    for origin, unit in ((0.0, 1.0), (1e9, 1e3), (0.0, 1e-25), (0.0, 1e25)):
+        x, y = origin + unit * path_ends
+        axis = Axis(origin - 4 * unit, origin + 4 * unit, lambda x, unit=unit: unit + 0 * x)
+        given = x, y, np.full(len(x), case.dt), axis
+        if kind == "matrix":
+            grid = Matrix.build(*given, 64, case.dt, 3)[0]
+        else:
+            grid = Table.build(*given, lambda x, unit=unit: 0.7 * unit + 0 * x, 1.0)
+        double, single = (total(1.2, g, origin, unit) for g in (grid, grid.in_single_precision()))
+        assert double != single
+        assert_allclose(single, double, atol=0.01)
 
 
 def merton_steps(steps, rate):

@@ -8,7 +8,7 @@ from numpyro.infer import MCMC, NUTS, Predictive
 from scipy import special, stats
 
 import jdbayes as jd
-from tests.helpers import assert_matches, moments, run_stock_nuts
+from tests.helpers import assert_matches, exact_ou, moments, run_stock_nuts
 
 DT, JUMP = 0.5, (1.8, 0.4)
 MODEL = jd.models.jump_diffusion(
@@ -53,6 +53,18 @@ def test_fit_matches_the_exact_posterior(path, exact, likelihood):
 def test_stock_nuts_matches_the_exact_posterior(path, exact, likelihood):
     bound = MODEL.bind(path, dt=DT, likelihood=likelihood)
     assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)
+
+
+def test_a_move_too_unlikely_for_single_precision_still_counts():
+    path, sigma = exact_ou(DT * np.arange(1000), 1.0, 1.0, seed=0), np.linspace(1, 1.3, 300)
+    path[-1] = np.exp(-DT) * path[-2] + 9  # 14 sds, whose density is under 1e-40
+    model = jd.models.diffusion(drift=lambda x: -x, sigma=dist.LogNormal(0.0, 1.0))
+    sd = sigma[:, None] * np.sqrt(-np.expm1(-2 * DT) / 2)
+    logs = stats.norm.logpdf(path[1:], np.exp(-DT) * path[:-1], sd).sum(1)
+    fit = jd.fit(path, model, dt=DT, progress=False)
+    assert "sub-steps" in fit.idata.attrs["likelihood"]
+    exact = moments(special.softmax(logs + stats.lognorm.logpdf(sigma, 1)), sigma_value=sigma)
+    assert_matches(fit, exact)
 
 
 @pytest.fixture(scope="module")

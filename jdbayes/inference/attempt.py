@@ -83,7 +83,10 @@ class Attempt:
         stats = self.draws.named_stats()
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
-        if (struggling or divergent) and self.warm_ups_left:
+        if glides := self._glides_wanted():
+            self.chains.glides = glides
+            self._sample(self.first_draws)
+        elif (struggling or divergent) and self.warm_ups_left:
             self.warm_ups_left -= 1
             self._expect("warming up", sum(WINDOWS[-2:]))
             self.chains.warm_up_again(self.draws)
@@ -91,13 +94,16 @@ class Attempt:
         elif rest:
             self._sample(rest, self.draws)
 
+    def _glides_wanted(self) -> int:
+        chains, made = self.draws.z.shape[:2]
+        if self.on_grid or self.chains.glides or self.first_draws < max(made, 100):
+            return 0
+        memory = chains * made / self.run.diagnostics.min_ess
+        return min(int(memory / 3), MOST_GLIDES) if memory > SLOW else 0
+
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
         self._sample(draws)
-        memory = self.draws.z[..., 0].size / self.run.diagnostics.min_ess
-        if not self.on_grid and memory > SLOW and draws >= 100:
-            self.chains.glide(min(int(memory / 3), MOST_GLIDES))
-            self._sample(draws)
         self._check_resolution()
         # A better tilt costs far less than a finer grid.
         if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 80):
@@ -110,7 +116,7 @@ class Attempt:
 
     def converge(self) -> None:
         checked = self.draws
-        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.groups[0].glides)) // self.count
+        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.glides)) // self.count
         while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
             reachable = self.run.diagnostics.min_ess * most / made
             if reachable < MIN_ESS / 4:

@@ -21,6 +21,8 @@ WINDOWS = (10, 25, 45, 20)
 TRAJECTORY = 4.1
 DISPERSION = 1.5
 PRECISION_DRAWS = 8
+# Chains that glide advance by their sweeps, and long trajectories are wasted on them.
+DEEPEST_AFTER_GLIDES = 4
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:
@@ -103,6 +105,7 @@ class Chains:
         self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
         self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
+        self.glides = 0
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -115,7 +118,7 @@ class Chains:
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
         for i in range(count):
-            draw = group.advance(tuning, step_size)
+            draw = group.advance(tuning, step_size, self.glides)
             if adapt:
                 excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
                 step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
@@ -123,6 +126,7 @@ class Chains:
             yield draw
 
     def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
+        deepest = min(deepest, DEEPEST_AFTER_GLIDES) if self.glides else deepest
         tuning = jax.device_put(Tuning(self.root, _inverse(self.root), deepest))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
@@ -175,10 +179,6 @@ class Chains:
         for group in self.groups:
             group.aim_at(target, self.quick)
             group.settle()
-
-    def glide(self, count: int) -> None:
-        for group in self.groups:
-            group.glides = count
 
     def stuck_intervals(self) -> int:
         imputations = [

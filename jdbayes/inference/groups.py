@@ -48,8 +48,6 @@ def _regression(target: Target, bridges: Bridge | None, chain: int, theta: Array
 class Group:
     """Chains on a likelihood that has nothing imputed."""
 
-    glides = 0
-
     def __init__(
         self, target: Target, rngs: list[np.random.Generator], z: Floats, place: Place
     ) -> None:
@@ -88,14 +86,14 @@ class Group:
         if self.nets:
             self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression)
 
-    def _gibbs(self, root: Floats, step_size: Floats) -> None:
+    def _gibbs(self, root: Floats, step_size: Floats, glides: int) -> None:
         """Move whatever NUTS does not."""
         if self.nets:
             self._move_nets()
             self.settle()
 
-    def advance(self, tuning: Tuning, step_size: Floats) -> Draws:
-        self._gibbs(tuning.root, step_size)
+    def advance(self, tuning: Tuning, step_size: Floats, glides: int) -> Draws:
+        self._gibbs(tuning.root, step_size, glides)
         state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
         moved = nuts_step(self.sampled, tuning, self.bridges, *state)
         self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)
@@ -142,10 +140,10 @@ class ImputingGroup(Group):
         for _ in range(SKELETON_BURN_IN):
             self._sweep()
 
-    def _gibbs(self, root: Floats, step_size: Floats) -> None:
+    def _gibbs(self, root: Floats, step_size: Floats, glides: int) -> None:
         momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
-        for _ in range(self.glides):
+        for _ in range(glides):
             self._sweep()
             end = self._leapfrog(root, self.z, momentum, step_size, count)
             accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]

@@ -12,7 +12,7 @@ from jax import Array
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, compiled, together
+from jdbayes.numerics import Floats, compiled, round_up, together
 from jdbayes.posterior.target import Space
 
 # The sweep for each of the likelihood's sets of paths.
@@ -35,6 +35,13 @@ def _bridges(likelihood: ImputedSkeleton, now: Skeletons) -> tuple[Bridge, Array
 
 
 _compiled_sweep, _compiled_bridges = compiled(_sweep, "part"), compiled(_bridges)
+
+
+def _with_room(holder: Any, flagged: int) -> Any:
+    """Each new capacity compiles, so take a long stride, to one that other chains will pick too."""
+    if flagged <= holder.capacity:
+        return holder
+    return replace(holder, capacity=round_up(max(2 * holder.capacity, int(flagged)), 32))
 
 
 def keys_from(rngs: list[np.random.Generator]) -> np.ndarray:
@@ -66,7 +73,7 @@ class Imputation:
     def bridges(self) -> tuple[Bridge, np.ndarray]:
         """The current paths, and how many flags each holds."""
         flagged = np.asarray(self.skeletons.jumps).sum(1).max()
-        self.likelihood = self.likelihood.with_room_for(int(flagged))
+        self.likelihood = _with_room(self.likelihood, flagged)
         bridges, flags = _compiled_bridges(self.likelihood, self.skeletons)
         return bridges, np.asarray(flags)
 
@@ -75,11 +82,11 @@ class Imputation:
         keys = keys_from(self.rngs)
         while True:
             swept = _compiled_sweep(part, self.space, self.likelihood, theta, self.skeletons, keys)
-            roomier = self.likelihood.with_room_for(int(np.max(swept.flagged)), part)
-            if roomier is self.likelihood:
+            paths, flagged = getattr(self.likelihood, part), np.max(swept.flagged)
+            if flagged <= paths.capacity:
                 self.skeletons = swept.skeletons
                 return np.asarray(swept.moved)
-            self.likelihood = roomier
+            self.likelihood = replace(self.likelihood, **{part: _with_room(paths, flagged)})
 
     def sweep(self, theta: Floats) -> Bridge:
         self.moves += self._sweep("hard", theta) | self._sweep("paths", theta)

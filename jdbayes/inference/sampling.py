@@ -4,7 +4,6 @@ import warnings
 from collections.abc import Iterable
 from concurrent.futures import ThreadPoolExecutor
 from dataclasses import replace
-from functools import partial
 from itertools import islice
 from pathlib import Path
 from typing import Any, cast
@@ -42,6 +41,11 @@ def _compile_ahead(
         compile_for(start, chains)
 
 
+def _check_room(chains: Placement, draws: int | None, parameters: int) -> None:
+    kept = chains.chains * (draws or 0) * 3 * parameters
+    check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
+
+
 def _first_resolved(
     attempts: Iterable[tuple[Plan, Target]],
     chains: Placement,
@@ -59,8 +63,7 @@ def _first_resolved(
 
     try:
         for number, (plan, target) in enumerate(attempts):
-            kept = chains.chains * (draws or 0) * 3 * plan.space.size
-            check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
+            _check_room(chains, draws, plan.space.size)
             latest = dict(with_draws())
             latest[number] = attempt = Attempt(plan, target, chains, rng, bar)
             if not attempt.hopeless and attempt.complete(draws):
@@ -105,8 +108,12 @@ def sample(
         return draw_exactly(model, transitions, chains.chains, draws, np.random.default_rng(seed))
     with tqdm(desc="finding the mode", disable=not progress, leave=False) as bar:
         with ThreadPoolExecutor(1) as compiler:
-            ahead = partial(_compile_ahead, transitions, likelihood, chains)
-            plan = model.plan(transitions, lambda target: compiler.submit(ahead, target))
+
+            def begun(target: Target) -> None:
+                _check_room(chains, draws, target.space.size)
+                compiler.submit(_compile_ahead, transitions, likelihood, chains, target)
+
+            plan = model.plan(transitions, begun)
         attempts = islice(plan.attempts(likelihood, ImputedSkeleton), None if refine else 1)
         run = _with_rivals(
             _first_resolved(attempts, chains, draws, seed, bar), plan, chains, draws, seed, bar

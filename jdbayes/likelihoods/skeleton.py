@@ -4,7 +4,6 @@ In one dimension, intervals for which one closed-form step is accurate go in a t
 """
 
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import jax.numpy as jnp
@@ -121,15 +120,6 @@ class ImputedSkeleton:
             substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1)
         )
         return cls(direct, paths, hard, chosen, slots, None, _room_for(usual))
-
-    def with_room_for(self, flagged: int, part: str | None = None) -> "ImputedSkeleton":
-        """Itself, unless it lacks room for so many flags, or a `part` does for its proposals."""
-        holder: Any = getattr(self, part) if part else self
-        if flagged <= holder.capacity:
-            return self
-        # Each new size compiles, so take a long stride, to a size that other chains will pick too.
-        roomier: Any = replace(holder, capacity=round_up(max(2 * holder.capacity, flagged), 32))
-        return replace(self, **{part: roomier}) if part else roomier
 
     def start(self) -> Skeletons:
         """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
