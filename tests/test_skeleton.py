@@ -16,8 +16,9 @@ from benchmarks.cases import CASES
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.imputation import Imputation, stuck_intervals
-from jdbayes.inference.nuts import Tuning, nuts_step
+from jdbayes.inference.nuts import nuts_step
 from jdbayes.inference.skeleton_moves import sweep_all, sweep_hard
+from jdbayes.inference.tuning import Tuning
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -172,7 +173,10 @@ def test_the_sampler_keeps_the_joint_distribution():
             jax.random.key_data(keys[0]),
         )
         moved = nuts_step.__wrapped__(
-            target, Tuning(jnp.eye(6), jnp.eye(6)), None, *(s[None] for s in state)
+            target,
+            Tuning.of(np.full(6, 0.3), np.eye(6), np.linspace(0, 1, 6)),
+            None,
+            *(s[None] for s in state),
         )
         return moved[0][0], now.jumps.sum()
 

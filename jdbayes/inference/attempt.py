@@ -5,15 +5,15 @@ from functools import cached_property
 import numpy as np
 from tqdm.auto import tqdm
 
-from jdbayes.inference.chains import WINDOWS, Chains, Interrupted, deepest_worthwhile
+from jdbayes.inference.chains import WINDOWS, Chains, Interrupted
 from jdbayes.inference.diagnostics import (
     MAX_DIVERGENT_SHARE,
     MIN_ESS,
 )
 from jdbayes.inference.groups import Draws
-from jdbayes.inference.nuts import MAX_TREE_DEPTH
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
+from jdbayes.inference.tuning import MAX_TREE_DEPTH, deepest_worthwhile
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.plan import NEGLIGIBLE, Plan, Shift
@@ -73,7 +73,7 @@ class Attempt:
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
         rest = 0 if kept or draws < 200 else 3 * draws // 4
-        deepest = deepest_worthwhile(kept) if kept else MAX_TREE_DEPTH
+        deepest = deepest_worthwhile(kept.named_stats()["tree_depth"]) if kept else MAX_TREE_DEPTH
         try:
             new = self.chains.run(draws - rest, deepest=deepest)
         except Interrupted as interruption:

@@ -7,10 +7,11 @@ import numpy as np
 
 from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
-from jdbayes.inference.nuts import MAX_TREE_DEPTH, Stats, Tuning
+from jdbayes.inference.nuts import Stats
 from jdbayes.inference.placement import Placement
+from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning, safest_step
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, in_turns, on_all_cores, thinned
+from jdbayes.numerics import in_turns, on_all_cores, thinned
 from jdbayes.posterior.mode import Laplace, curvature_root
 from jdbayes.posterior.plan import NEGLIGIBLE
 from jdbayes.posterior.target import Target
@@ -18,53 +19,12 @@ from jdbayes.posterior.target import Target
 ACCEPTANCE = 0.83
 # Iterations of each warm-up window. The preconditioner is refitted after all but the outer two.
 WINDOWS = (10, 25, 45, 20)
-TRAJECTORY = 4.1
+# Seven longer steps could come full circle, and hide their U-turn.
+LONGEST_STEP = 0.75
 DISPERSION = 1.5
 PRECISION_DRAWS = 8
 # Chains that glide advance by their sweeps, and long trajectories are wasted on them.
 DEEPEST_AFTER_GLIDES = 4
-
-
-def _power(matrix: Floats, exponent: float) -> Floats:
-    values, vectors = np.linalg.eigh(matrix)
-    return vectors * values**exponent @ vectors.T
-
-
-def _inverse(root: Floats) -> Floats:
-    """From the left, for a root with a row of zeros for each entry that NUTS holds fixed."""
-    inverse, moving = np.zeros(root.T.shape), root.any(1)
-    inverse[:, moving] = np.linalg.inv(root[moving])
-    return inverse
-
-
-def refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
-    """The preconditioner under which draws and their gradients have the same covariance.
-
-    For a normal posterior that is exact from few draws. It is shrunk toward the current one.
-    """
-
-    def covariance(rows: Floats) -> Floats:
-        centred, size = rows - rows.mean(0), rows.shape[1]
-        return (centred.T @ centred + 0.3 * size * np.eye(size)) / (len(rows) + 0.3 * size)
-
-    spread, steepness = covariance(z @ _inverse(root).T), covariance(gradient @ root)
-    half, inverse_half = _power(steepness, 0.5), _power(steepness, -0.5)
-    return root @ _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
-
-
-def safest_step(step_size: float) -> float:
-    """The shortest step that costs no more than this one.
-
-    Trees double until they span about half a period, so a whole range of steps gives the same
-    number of leapfrogs. Its short end also gets through the posterior's stiffer corners.
-    """
-    leapfrogs = 2 ** np.ceil(np.log2(np.pi / step_size + 1)) - 1
-    return float(min(step_size, TRAJECTORY / leapfrogs))
-
-
-def deepest_worthwhile(draws: Draws) -> int:
-    """Where many trees turn back at one depth, the rest are about to: doubling them is waste."""
-    return int(np.quantile(draws.named_stats()["tree_depth"], 0.25, method="higher"))
 
 
 def compile_for(target: Target, placement: Placement) -> None:
@@ -103,7 +63,10 @@ class Chains:
         kind = ImputingGroup if isinstance(target.likelihood, ImputedSkeleton) else Group
         self.placement, places = placement, placement.places(kind is ImputingGroup)
         self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
-        self.root, self.step_size, self.tick, self.acceptance = laplace.root, 0.2, tick, ACCEPTANCE
+        # Given whatever else is moved in turn, the posterior has no fixed centre to swing about.
+        swings = kind is Group and target.space.whitening.free.all()
+        self.tuning = Tuning.of(laplace.mode, laplace.root, float(swings))
+        self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
         self.glides = 0
         # Compile each thing once, not on every thread at once.
@@ -113,7 +76,8 @@ class Chains:
             modes = np.tile(laplace.mode, (len(self.groups[0].z), 1))
             at_mode = ImputingGroup(target, rng.spawn(len(modes)), modes, places[0])
             at_mode.settle()
-            self.root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
+            root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
+            self.tuning = Tuning.of(laplace.mode, root, 0.0)
 
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
@@ -121,13 +85,15 @@ class Chains:
             draw = group.advance(tuning, step_size, self.glides)
             if adapt:
                 excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
-                step_size = step_size * np.exp(2 * excess / (i + 3) ** 0.6)
+                step_size = np.minimum(
+                    step_size * np.exp(2 * excess / (i + 3) ** 0.6), LONGEST_STEP
+                )
             self.tick(len(group.z))
             yield draw
 
     def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
         deepest = min(deepest, DEEPEST_AFTER_GLIDES) if self.glides else deepest
-        tuning = jax.device_put(Tuning(self.root, _inverse(self.root), deepest))
+        tuning = jax.device_put(self.tuning._replace(deepest=deepest))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
@@ -157,7 +123,7 @@ class Chains:
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
-        self.root = refit_root(self.root, np.concatenate(draws.z), np.concatenate(draws.gradient))
+        self.tuning = self.tuning.refitted(np.concatenate(draws.z), np.concatenate(draws.gradient))
         return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:

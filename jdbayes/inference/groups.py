@@ -11,8 +11,9 @@ from jax import Array
 from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.net_moves import NetMoves
-from jdbayes.inference.nuts import Stats, Tuning, nuts_step
+from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.inference.placement import Place
+from jdbayes.inference.tuning import Tuning
 from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Floats, compiled
 from jdbayes.posterior.target import Target
@@ -66,7 +67,7 @@ class Group:
         """Jobs that compile what sampling needs, and change nothing."""
         unit, tuning = (
             np.ones(len(self.z)),
-            jax.device_put(Tuning(self.axes, np.transpose(self.axes))),
+            jax.device_put(Tuning.of(self.z[0], np.asarray(self.axes), 0.0)),
         )
         state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
         return [lambda: nuts_step.lower(self.sampled, tuning, self.bridges, *state).compile()]

@@ -5,13 +5,12 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.infer import hmc_util
+from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
 
+from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import Leaf, compiled, together
+from jdbayes.numerics import compiled, together
 from jdbayes.posterior.target import Target
-
-MAX_TREE_DEPTH = 8
 
 
 class Stats(NamedTuple):
@@ -26,19 +25,9 @@ class Stats(NamedTuple):
     diverging: Array
 
 
-class Tuning(NamedTuple):
-    """The preconditioner's root, its left inverse, and the most doublings of a tree."""
-
-    root: Leaf
-    inverse_root: Leaf
-    deepest: Leaf = MAX_TREE_DEPTH
-
-
 def _step(
     target: Target,
-    root: Array,
-    inverse_root: Array,
-    deepest: Array,
+    tuning: Tuning,
     z: Array,
     potential: Array,
     gradient: Array,
@@ -47,22 +36,27 @@ def _step(
 ) -> tuple[Array, ...]:
     """The next z, theta, potential and gradient, and the `Stats` as one vector.
 
-    The tree is built in v = inverse_root @ (z' - z), where the mass matrix is the identity. Entries
-    of z whose rows of the root are zero stay as they are.
+    Entries of z whose rows of the root are zero stay as they are.
     """
+    centre, root, inverse_root, frequency, deepest = tuning
+    here = inverse_root @ (z - centre)
+    evaluate = jax.value_and_grad(lambda v: target.potential(z + root @ (v - here)))
+
+    def leapfrog(step: Array, _: Array, now: tuple[Array, ...]) -> IntegratorState:
+        """Half a kick from the force that the normal lacks, its exact swing, and another half."""
+        cos, reach = jnp.cos(frequency * step), step * jnp.sinc(frequency * step / jnp.pi)
+        v, momentum, _, slope = now
+        momentum -= step / 2 * (slope - frequency**2 * v)
+        v, momentum = cos * v + reach * momentum, cos * momentum - reach * frequency**2 * v
+        value, slope = evaluate(v)
+        return IntegratorState(v, momentum - step / 2 * (slope - frequency**2 * v), value, slope)
+
     momentum_key, tree_key = jax.random.split(jax.random.wrap_key_data(key))
-    unit, kinetic = jnp.ones(root.shape[1]), hmc_util.euclidean_kinetic_energy
-    _, leapfrog = hmc_util.velocity_verlet(lambda v: target.potential(z + root @ v), kinetic)
-    momentum = jax.random.normal(momentum_key, unit.shape)
-    start = hmc_util.IntegratorState(0 * unit, momentum, potential, gradient @ root)
-    tree = hmc_util.build_tree(
-        leapfrog,
-        kinetic,
-        start,
-        unit,
-        step_size,
-        tree_key,
-        max_tree_depth=(deepest, MAX_TREE_DEPTH),
+    momentum = jax.random.normal(momentum_key, here.shape)
+    start = IntegratorState(here, momentum, potential, gradient @ root)
+    unit, depths = jnp.ones_like(here), (deepest, MAX_TREE_DEPTH)
+    tree = build_tree(
+        leapfrog, euclidean_kinetic_energy, start, unit, step_size, tree_key, max_tree_depth=depths
     )
     stats = Stats(
         lp=-tree.z_proposal_pe,
@@ -73,7 +67,7 @@ def _step(
         tree_depth=tree.depth,
         diverging=tree.diverging,
     )
-    moved = z + root @ tree.z_proposal
+    moved = z + root @ (tree.z_proposal - here)
     theta, gradient = target.space.unwhiten(moved)[0], tree.z_proposal_grad @ inverse_root
     return moved, theta, tree.z_proposal_pe, gradient, jnp.hstack(stats)
 
@@ -83,6 +77,4 @@ def nuts_step(
     target: Target, tuning: Tuning, bridges: Bridge | None, *state: Array
 ) -> tuple[Array, ...]:
     """`_step` for chains along a leading axis, each given its own imputed paths, if any."""
-    return together(
-        lambda bridge, *own: _step(target.given(bridge), *tuning, *own), bridges, *state
-    )
+    return together(lambda bridge, *own: _step(target.given(bridge), tuning, *own), bridges, *state)

@@ -1,0 +1,84 @@
+"""What NUTS learns in warm-up: a normal approximation, and how fast to move in each direction."""
+
+from typing import NamedTuple
+
+import numpy as np
+
+from jdbayes.numerics import Floats, Leaf
+
+MAX_TREE_DEPTH = 8
+TRAJECTORY = 4.4
+# A direction whose force departs from the normal's with this variance moves at 0.7 of full pace.
+ROUGH, SLOWEST = 0.5, 0.3
+
+
+def _power(matrix: Floats, exponent: float) -> Floats:
+    values, vectors = np.linalg.eigh(matrix)
+    return vectors * values**exponent @ vectors.T
+
+
+def _inverse(root: Floats) -> Floats:
+    """From the left, for a root with a row of zeros for each entry that NUTS holds fixed."""
+    inverse, moving = np.zeros(root.T.shape), root.any(1)
+    inverse[:, moving] = np.linalg.inv(root[moving])
+    return inverse
+
+
+def _refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
+    """The preconditioner under which draws and their gradients have the same covariance.
+
+    For a normal posterior that is exact from few draws. It is shrunk toward the current one.
+    """
+
+    def covariance(rows: Floats) -> Floats:
+        centred, size = rows - rows.mean(0), rows.shape[1]
+        return (centred.T @ centred + 0.3 * size * np.eye(size)) / (len(rows) + 0.3 * size)
+
+    spread, steepness = covariance(z @ _inverse(root).T), covariance(gradient @ root)
+    half, inverse_half = _power(steepness, 0.5), _power(steepness, -0.5)
+    return root @ _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
+
+
+class Tuning(NamedTuple):
+    """Trajectories run in v, where z = centre + root @ v and the mass matrix is the identity.
+
+    The posterior is nearly a normal under which each v swings at its `frequency`. That part is
+    integrated exactly, so only the rest limits the step. Where the rest is large, the root is
+    shrunk: a few awkward directions then move slowly, and do not hold back all the others. With
+    frequencies of zero this is plain NUTS. A tree doubles `deepest` times at most.
+    """
+
+    centre: Leaf
+    root: Leaf
+    inverse_root: Leaf
+    frequency: Leaf
+    deepest: Leaf = MAX_TREE_DEPTH
+
+    @classmethod
+    def of(cls, centre: Floats, root: Floats, frequency: Floats | float) -> "Tuning":
+        return cls(centre, root, _inverse(root), np.full(root.shape[1], frequency, float))
+
+    def refitted(self, z: Floats, gradient: Floats) -> "Tuning":
+        """To rows of draws, and the potential's gradients at them."""
+        if not self.frequency.any():
+            return self.of(self.centre, _refit_root(self.root, z, gradient), 0.0)
+        root = _refit_root(self.root / self.frequency, z, gradient)
+        rest = gradient @ root - (z - z.mean(0)) @ _inverse(root).T
+        roughness, directions = np.linalg.eigh(np.atleast_2d(np.cov(rest.T)))
+        pace = np.maximum((1 + roughness / ROUGH) ** -0.5, SLOWEST)
+        return self.of(z.mean(0) - root @ rest.mean(0), root @ directions * pace, pace)
+
+
+def safest_step(step_size: float) -> float:
+    """The shortest step that costs no more than this one.
+
+    Trees double until they span about half a period, so a whole range of steps gives the same
+    number of leapfrogs. Its short end also gets through the posterior's stiffer corners.
+    """
+    leapfrogs = 2 ** np.ceil(np.log2(np.pi / step_size + 1)) - 1
+    return float(min(step_size, TRAJECTORY / leapfrogs))
+
+
+def deepest_worthwhile(depths: np.ndarray) -> int:
+    """Where many trees turn back at one depth, the rest are about to: doubling them is waste."""
+    return int(np.quantile(depths, 0.25, method="higher"))
