@@ -9,7 +9,7 @@ from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
 from jdbayes.inference.placement import Placement
-from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning, safest_step
+from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning, depth_to_turn, safest_step
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import in_turns, on_all_cores, thinned
 from jdbayes.posterior.mode import Laplace, curvature_root
@@ -18,7 +18,7 @@ from jdbayes.posterior.target import Target
 
 ACCEPTANCE = 0.83
 # Iterations of each warm-up window. The preconditioner is refitted after all but the outer two.
-WINDOWS = (10, 25, 45, 20)
+WINDOWS = (8, 17, 75, 15)
 # Seven longer steps could come full circle, and hide their U-turn.
 LONGEST_STEP = 0.75
 DISPERSION = 1.5
@@ -68,7 +68,7 @@ class Chains:
         self.tuning = Tuning.of(laplace.mode, laplace.root, float(swings))
         self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
-        self.glides = 0
+        self.glides, self.refitted = 0, False
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -82,6 +82,8 @@ class Chains:
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
         for i in range(count):
+            if adapt and self.refitted:  # a tree that comes full circle can miss its U-turn
+                tuning = tuning._replace(deepest=np.int64(depth_to_turn(1.2 * step_size.min())))
             draw = group.advance(tuning, step_size, self.glides)
             if adapt:
                 excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
@@ -93,7 +95,7 @@ class Chains:
 
     def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
         deepest = min(deepest, DEEPEST_AFTER_GLIDES) if self.glides else deepest
-        tuning = jax.device_put(self.tuning._replace(deepest=deepest))
+        tuning = jax.device_put(self.tuning._replace(deepest=np.int64(deepest)))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
@@ -124,6 +126,7 @@ class Chains:
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
         self.tuning = self.tuning.refitted(np.concatenate(draws.z), np.concatenate(draws.gradient))
+        self.refitted = True
         return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:

@@ -52,7 +52,7 @@ class Tuning(NamedTuple):
     root: Leaf
     inverse_root: Leaf
     frequency: Leaf
-    deepest: Leaf = MAX_TREE_DEPTH
+    deepest: Leaf = np.int64(MAX_TREE_DEPTH)
 
     @classmethod
     def of(cls, centre: Floats, root: Floats, frequency: Floats | float) -> "Tuning":
@@ -69,14 +69,18 @@ class Tuning(NamedTuple):
         return self.of(z.mean(0) - root @ rest.mean(0), root @ directions * pace, pace)
 
 
+def depth_to_turn(step_size: float) -> int:
+    """Trees double until they span about half a period."""
+    return min(int(np.ceil(np.log2(np.pi / step_size + 1))), MAX_TREE_DEPTH)
+
+
 def safest_step(step_size: float) -> float:
     """The shortest step that costs no more than this one.
 
-    Trees double until they span about half a period, so a whole range of steps gives the same
-    number of leapfrogs. Its short end also gets through the posterior's stiffer corners.
+    A whole range of steps gives the same number of leapfrogs. Its short end also gets through the
+    posterior's stiffer corners.
     """
-    leapfrogs = 2 ** np.ceil(np.log2(np.pi / step_size + 1)) - 1
-    return float(min(step_size, TRAJECTORY / leapfrogs))
+    return min(step_size, TRAJECTORY / (2 ** depth_to_turn(step_size) - 1))
 
 
 def deepest_worthwhile(depths: np.ndarray) -> int:

@@ -1,4 +1,4 @@
-"""Where the sub-steps of many imputed paths lie in one flat array, and the flows that guide them.
+"""Where the sub-steps of many imputed paths lie in one flat array.
 
 Each sub-step has a slot, which starts at its node. A path has one more slot for its end point,
 unless the next path starts there.
@@ -11,47 +11,8 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.dynamics import Dynamics
+from jdbayes.likelihoods.guides import FLOW_STEPS, Intervals
 from jdbayes.numerics import Floats, Integers, Leaf, pad_to
-
-FLOW_STEPS = 16
-
-
-class Intervals(NamedTuple):
-    """End points, the time between them, and guides that are fixed before sampling.
-
-    `ahead` (interval, time, d) is the flow of the drift from x at evenly spaced times, and `behind`
-    the flow that ends at y.
-    """
-
-    x: Leaf
-    y: Leaf
-    dt: Leaf
-    ahead: Leaf
-    behind: Leaf
-
-    def take(self, index: Integers) -> "Intervals":
-        return Intervals(*(field[index] for field in self))
-
-
-def describe_intervals(dynamics: Dynamics, x: Array, y: Array, dt: Array) -> Intervals:
-    def flow(start: Array, h: Array, limit: Array) -> Array:
-        def advance(state: Array, _: None) -> tuple[Array, Array]:
-            # Backward flows blow up and forward ones may be stiff: a guide need only be near.
-            moved = state + jnp.clip(h * dynamics.drift_at(state), -limit / 4, limit / 4)
-            return jnp.clip(moved, start - limit, start + limit), state
-
-        return jax.lax.scan(advance, start, length=FLOW_STEPS + 1)[1]
-
-    def one(x: Array, y: Array, dt: Array) -> Intervals:
-        jump = dynamics.sizes_at(x).mean_square() if dynamics.has_jumps else 0.0
-        diffusion = (dynamics.sigma_at(x) ** 2).sum(1) * dt
-        limit = jnp.sqrt(jnp.maximum(jump, (y - x) ** 2) + diffusion)
-        h = jnp.array([dt, -dt]) / FLOW_STEPS
-        ahead, behind = jax.vmap(flow)(jnp.stack([x, y]), h, jnp.stack([limit, 0.7 * limit]))
-        return Intervals(x, y, dt, ahead, behind[::-1])
-
-    return jax.vmap(one)(x, y, dt)
 
 
 class Layout(NamedTuple):

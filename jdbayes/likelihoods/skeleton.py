@@ -20,7 +20,8 @@ from jdbayes.likelihoods.bridge import (
     log_weights,
     nodes,
 )
-from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, Layout
+from jdbayes.likelihoods.guides import FLOW_STEPS, Intervals
+from jdbayes.likelihoods.layout import Layout
 from jdbayes.likelihoods.placements import Placements, places_within
 from jdbayes.likelihoods.survey import Survey
 from jdbayes.likelihoods.table import Table

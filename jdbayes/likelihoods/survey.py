@@ -10,7 +10,7 @@ from jax import Array
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.bridge import Leaps
-from jdbayes.likelihoods.layout import FLOW_STEPS, Intervals, describe_intervals
+from jdbayes.likelihoods.guides import FLOW_STEPS, Intervals, describe_intervals
 from jdbayes.matrices import apply
 from jdbayes.numerics import Floats, Integers, Leaf, in_blocks, over_draws
 
