@@ -16,7 +16,7 @@ from jdbayes.numerics import cores
 # Each command, and what the quick mode adds to it; or None, to leave it out there.
 COMMANDS = {
     "-m benchmarks.speed": "",
-    "-m benchmarks.speed --long": None,
+    **{f"-m benchmarks.speed --long {n}": None for n in (10**6, 10**7)},
     "-m benchmarks.speed --skeleton --draws 1500": None,
     "-m benchmarks.memory": None,
     "-m benchmarks.sweep": "ornstein_uhlenbeck --n 500",
@@ -30,7 +30,7 @@ COMMANDS = {
         for seen in ("even", "rounded", "missing", "exponential gaps")
     },
     "-m benchmarks.libraries": "--estimators jdbayes kramersmoyal --sizes 1000 --seeds 1",
-    "-m benchmarks.agreement double_well --draws 130": None,
+    **{f"-m benchmarks.agreement {name}": None for name in ("double_well", "henry_hub")},
     **{f"-m benchmarks.dimensions rotating{d}": None for d in (2, 3, 5)},
     **{f"-m benchmarks.scaling rotating2 {n}": None for n in (5000, 50_000)},
     "-m benchmarks.markov convergence": "--sizes 300",

@@ -75,17 +75,20 @@ class Case:
         mass = np.abs(linalg.null_space(rates.T, 1e-13)[:, -1])
         x = rng.choice(nodes, n // length, p=mass / mass.sum())
         path = [x + width * rng.uniform(-0.5, 0.5, len(x))]
-        weight, mean, sd = np.array(self.kernels).T
+        (weight, mean, sd), late = np.array(self.kernels).T, 0.0
         for _ in range(length):
-            x = path[-1]
+            x = path[-1] + late
             noise = np.sqrt(h) * rng.standard_normal((substeps, len(x)))
             for shock, threshold in zip(noise, rng.random(noise.shape) / h, strict=True):
                 euler = x + h * self.drift(x, np) + self.sigma(x, np) * shock
                 x = euler + h / 2 * (self.drift(euler, np) - self.drift(x, np))
-                for i in np.flatnonzero(threshold < self.rate(x, np)):
+                before, rate = x.copy(), self.rate(x, np)
+                for i in np.flatnonzero(threshold < rate):
                     kernel = np.searchsorted(np.cumsum(weight), rng.random())
                     x[i] += rng.normal(mean[kernel], sd[kernel])
-            path.append(x)
+            # Half of the jumps at an observation's time come after it, or all would relax too little.
+            late = (x - before) * (threshold < rate / 2)
+            path.append(x - late)
         return list(np.transpose(path))
 
 

@@ -15,7 +15,7 @@ from jdbayes.numerics import cores
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("case", nargs="?", default="double_well", choices=CASES)
-parser.add_argument("--long", action="store_true", help="fit 1,000,000 points instead")
+parser.add_argument("--long", type=int, metavar="N", help="only fit so many points")
 parser.add_argument(
     "--skeleton", action="store_true", help="the skeleton against 8 sub-steps, at n = 1,000"
 )
@@ -62,7 +62,7 @@ def timed_baseline(paths, truth, substeps, schedule):
 
 
 if options.long:
-    timed_fit("first call, n = 1,000,000", case.simulate(1_000_000, seed=3000))
+    timed_fit(f"first call, n = {options.long:,}", case.simulate(options.long, 3000, length=1000))
     print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
 elif options.skeleton:
     paths = case.simulate(1000, seed=3003)

@@ -24,7 +24,7 @@ FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# A skeleton chain that takes more iterations than this to forget its state gets glides.
+# Chains that take more iterations than this to forget their state are tuned for that.
 SLOW, MOST_GLIDES = 7, 12
 
 
@@ -83,23 +83,30 @@ class Attempt:
         stats = self.draws.named_stats()
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
-        if glides := self._glides_wanted():
-            self.chains.glides = glides
+        made = self.draws.z.shape[1]
+        if not self.on_grid and not self.chains.glides and self._is_slow(made):
+            self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
-        elif (struggling or divergent) and self.warm_ups_left:
-            self.warm_ups_left -= 1
-            self._expect("warming up", sum(WINDOWS[-2:]))
-            self.chains.warm_up_again(self.draws)
-            self._sample(self.first_draws)
+        elif self.warm_ups_left and (struggling or divergent):
+            self._start_again(sluggish=False)
         elif rest:
             self._sample(rest, self.draws)
+        elif self.chains.slowest < 1 and self._is_slow(made):
+            self._start_again(sluggish=True)
 
-    def _glides_wanted(self) -> int:
-        chains, made = self.draws.z.shape[:2]
-        if self.on_grid or self.chains.glides or self.first_draws < max(made, 100):
-            return 0
-        memory = chains * made / self.run.diagnostics.min_ess
-        return min(int(memory / 3), MOST_GLIDES) if memory > SLOW else 0
+    @property
+    def _memory(self) -> float:
+        return self.draws.z[..., 0].size / self.run.diagnostics.min_ess
+
+    def _is_slow(self, made: int) -> bool:
+        """Whether the first draws, if there are enough to tell, are slow to forget their state."""
+        return self.first_draws >= max(made, 100) and self._memory > SLOW
+
+    def _start_again(self, sluggish: bool) -> None:
+        self.warm_ups_left -= not sluggish
+        self._expect("warming up", sum(WINDOWS[-2:]))
+        self.chains.warm_up_again(self.draws, sluggish)
+        self._sample(self.first_draws)
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS

@@ -22,6 +22,7 @@ WINDOWS = (8, 17, 75, 15)
 # Seven longer steps could come full circle, and hide their U-turn.
 LONGEST_STEP = 0.75
 DISPERSION = 1.5
+SLOWEST = 0.3
 PRECISION_DRAWS = 8
 # Chains that glide advance by their sweeps, and long trajectories are wasted on them.
 DEEPEST_AFTER_GLIDES = 4
@@ -68,7 +69,7 @@ class Chains:
         self.tuning = Tuning.of(laplace.mode, laplace.root, float(swings))
         self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
-        self.glides, self.refitted = 0, False
+        self.glides, self.refitted, self.slowest = 0, False, SLOWEST if swings else 1.0
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -125,7 +126,9 @@ class Chains:
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
-        self.tuning = self.tuning.refitted(np.concatenate(draws.z), np.concatenate(draws.gradient))
+        self.tuning = self.tuning.refitted(
+            np.concatenate(draws.z), np.concatenate(draws.gradient), self.slowest
+        )
         self.refitted = True
         return self.run(count, adapt=True)
 
@@ -136,9 +139,13 @@ class Chains:
         self._learn_from(draws, WINDOWS[3])
         return draws
 
-    def warm_up_again(self, draws: Draws) -> None:
-        """Learn from draws that were not good enough to keep, and take shorter steps."""
-        self.acceptance = (1 + self.acceptance) / 2
+    def warm_up_again(self, draws: Draws, sluggish: bool) -> None:
+        """Learn from draws that were not good enough to keep. Then take shorter steps or, if the
+        trouble was that they were `sluggish`, move at full pace in every direction."""
+        if sluggish:
+            self.step_size, self.slowest = self.step_size / 2, 1.0
+        else:
+            self.acceptance = (1 + self.acceptance) / 2
         self._learn_from(draws, WINDOWS[3])
         self.run(WINDOWS[2], adapt=True)
 

@@ -5,6 +5,7 @@ steep region, which carry the information on the drift's tails. So the hard inte
 Hamiltonian moves of their bridges and local moves of their jumps.
 """
 
+import math
 from collections.abc import Callable
 from typing import NamedTuple
 
@@ -19,6 +20,8 @@ from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
 FRESH_MOVES = 3
 LOCAL_MOVES = 4
 LEAPFROGS = 2
+# The share of fresh paths with jumps whose diffusion is widened, and by how much in one dimension.
+WIDENED, WIDENING = 0.35, 1.7
 
 # A proposed state, and for each path the log of the reverse proposal's density over this one's.
 type Proposal = Callable[[Paths, Skeletons, Array], tuple[Skeletons, Array]]
@@ -61,6 +64,33 @@ def _afresh(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]
     jumps = (jumps | (coin < each[layout.path])) & layout.live
     fresh = Skeletons(jumps, jax.random.normal(noise_key, now.noise.shape), picks)
     return fresh, _log_fresh(paths, now.jumps) - _log_fresh(paths, jumps)
+
+
+def _afresh_or_wider(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
+    """As `_afresh`, but some paths that jump have their total diffusion spread more widely.
+
+    Jumps that cancel or relax need a total far in its tail. Else they would seldom come, or go.
+    """
+    layout, (fresh_key, coin_key), d = paths.layout, jax.random.split(key), now.noise.shape[1]
+    fresh, log_ratio = _afresh(paths, now, fresh_key)
+    wider = 1 + WIDENING / d
+
+    def totals(own: Skeletons) -> tuple[Array, Array, Array]:
+        """By path: the mean quiet innovation, their number, and the chance of widening it."""
+        quiet = layout.live & ~own.jumps
+        count = layout.per_path(1.0 * quiet)
+        mean = layout.per_path(quiet[:, None] * own.noise) / jnp.maximum(count, 1)[:, None]
+        return mean, count, WIDENED * ((count > 0) & (count < layout.substeps))
+
+    def log_excess(mean: Array, count: Array, chance: Array) -> Array:
+        """Of the proposal's density over the prior's."""
+        gain = count * (mean**2).sum(1) * (1 - wider**-2) / 2 - d * math.log(wider)
+        return jnp.logaddexp(jnp.log1p(-chance), jnp.log(chance) + gain)
+
+    mean, count, chance = totals(fresh)
+    added = (wider - 1) * mean * (jax.random.uniform(coin_key, chance.shape) < chance)[:, None]
+    fresh = fresh._replace(noise=fresh.noise + ~fresh.jumps[:, None] * added[layout.path])
+    return fresh, log_ratio + log_excess(*totals(now)) - log_excess(mean + added, count, chance)
 
 
 def _nearby(paths: Paths, now: Skeletons, key: Array) -> tuple[Skeletons, Array]:
@@ -142,7 +172,7 @@ def _hamiltonian(paths: Paths, dynamics: Dynamics, now: Skeletons, key: Array) -
 
 
 def sweep_all(likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array) -> Swept:
-    return _metropolis(likelihood.paths, dynamics, _afresh, FRESH_MOVES, now, key)
+    return _metropolis(likelihood.paths, dynamics, _afresh_or_wider, FRESH_MOVES, now, key)
 
 
 def sweep_hard(

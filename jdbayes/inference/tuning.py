@@ -9,7 +9,7 @@ from jdbayes.numerics import Floats, Leaf
 MAX_TREE_DEPTH = 8
 TRAJECTORY = 4.4
 # A direction whose force departs from the normal's with this variance moves at 0.7 of full pace.
-ROUGH, SLOWEST = 0.5, 0.3
+ROUGH = 0.5
 
 
 def _power(matrix: Floats, exponent: float) -> Floats:
@@ -58,14 +58,14 @@ class Tuning(NamedTuple):
     def of(cls, centre: Floats, root: Floats, frequency: Floats | float) -> "Tuning":
         return cls(centre, root, _inverse(root), np.full(root.shape[1], frequency, float))
 
-    def refitted(self, z: Floats, gradient: Floats) -> "Tuning":
-        """To rows of draws, and the potential's gradients at them."""
+    def refitted(self, z: Floats, gradient: Floats, slowest: float) -> "Tuning":
+        """To rows of draws, and the potential's gradients at them. No pace is under `slowest`."""
         if not self.frequency.any():
             return self.of(self.centre, _refit_root(self.root, z, gradient), 0.0)
         root = _refit_root(self.root / self.frequency, z, gradient)
         rest = gradient @ root - (z - z.mean(0)) @ _inverse(root).T
         roughness, directions = np.linalg.eigh(np.atleast_2d(np.cov(rest.T)))
-        pace = np.maximum((1 + roughness / ROUGH) ** -0.5, SLOWEST)
+        pace = np.maximum((1 + roughness / ROUGH) ** -0.5, slowest)
         return self.of(z.mean(0) - root @ rest.mean(0), root @ directions * pace, pace)
 
 

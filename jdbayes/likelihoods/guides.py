@@ -56,7 +56,10 @@ def _after_a_jump(dynamics: Dynamics, ahead: Array, y: Array, dt: Array, limit: 
     ]
     time, spacing = np.linspace(0, 1, FLOW_STEPS + 1), MISSES[1] - MISSES[0]
     # By end and time of the jump: the chance that it lands on that flow, and of so missing y.
-    cell, law = jnp.abs(jnp.gradient(flows, axis=0)), dynamics.mixture_at(ahead[0]).matched()
+    cell, law = (
+        jnp.abs(jnp.asarray(jnp.gradient(flows, axis=0))),
+        dynamics.mixture_at(ahead[0]).matched(),
+    )
     spread = law.covariance[:, 0, 0] + (time * step**2 + cell**2 / 4)[..., None]
     excess = (flows - ahead[:, 0])[..., None] - law.mean[:, 0]
     landing = cell * ((jnp.exp(-(excess**2) / spread / 2) * jax.lax.rsqrt(spread)) @ law.weight)
