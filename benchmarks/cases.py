@@ -86,7 +86,7 @@ class Case:
                 for i in np.flatnonzero(threshold < rate):
                     kernel = np.searchsorted(np.cumsum(weight), rng.random())
                     x[i] += rng.normal(mean[kernel], sd[kernel])
-            # Half of the jumps at an observation's time come after it, or all would relax too little.
+            # Half of the jumps at an observation's time follow it, or they would relax too little.
             late = (x - before) * (threshold < rate / 2)
             path.append(x - late)
         return list(np.transpose(path))

@@ -6,6 +6,7 @@ import threading
 from collections import deque
 from collections.abc import Callable, Iterable, Iterator
 from concurrent.futures import ThreadPoolExecutor
+from functools import wraps
 from typing import Any
 
 import jax
@@ -34,13 +35,24 @@ COMPILER_OPTIONS = {
 }
 
 
+# Threads that trace at once race for JAX's caches. Who wins changes the program's roundoff, and
+# then a seed would not give the same draws in every process.
+_TRACING = threading.RLock()
+
+
 def compiled(function: Callable[..., Any], *static: str, tiny: bool = False) -> Any:
     """`jax.jit` for an outermost function, with the arguments named in `static` held static.
 
     Work on `tiny` arrays is not worth the time that optimising it takes.
     """
     options = COMPILER_OPTIONS | ({"xla_backend_optimization_level": 0} if tiny else {})
-    return jax.jit(function, static_argnames=static, compiler_options=options)
+
+    @wraps(function)
+    def traced_alone(*arguments: Any, **keywords: Any) -> Any:
+        with _TRACING:
+            return function(*arguments, **keywords)
+
+    return jax.jit(traced_alone, static_argnames=static, compiler_options=options)
 
 
 def cores() -> int:

@@ -4,6 +4,8 @@ import os
 import socket
 import subprocess
 import sys
+import time
+from concurrent.futures import ThreadPoolExecutor
 
 import arviz as az
 import numpy as np
@@ -13,6 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import jdbayes as jd
+from jdbayes.numerics import compiled
 from tests.helpers import ROOT, exact_ou, moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
@@ -111,3 +114,18 @@ def test_bad_requests_fail_at_once():
         jd.fit_many([PATH], chain=2)
     with pytest.raises(TypeError, match=r"jax.devices\(\)"):
         jd.fit(PATH, devices=2)
+
+
+def test_threads_take_turns_to_trace():
+    """Or they race for JAX's caches, and a seed's draws differ between processes."""
+    events = []
+
+    def slow(x):
+        events.append("begun")
+        time.sleep(0.1)
+        events.append("ended")
+        return x
+
+    with ThreadPoolExecutor(2) as pool:
+        list(pool.map(compiled(slow), [np.zeros(1), np.zeros(2)]))
+    assert events == 2 * ["begun", "ended"]
