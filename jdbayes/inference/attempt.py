@@ -6,10 +6,7 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jdbayes.inference.chains import WINDOWS, Chains, Interrupted
-from jdbayes.inference.diagnostics import (
-    MAX_DIVERGENT_SHARE,
-    MIN_ESS,
-)
+from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS
 from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
@@ -83,24 +80,25 @@ class Attempt:
         stats = self.draws.named_stats()
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
-        made = self.draws.z.shape[1]
-        if not self.on_grid and not self.chains.glides and self._is_slow(made):
+        if not self.on_grid and not self.chains.glides and self._is_slow():
             self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
         elif self.warm_ups_left and (struggling or divergent):
             self._start_again(sluggish=False)
         elif rest:
             self._sample(rest, self.draws)
-        elif self.chains.slowest < 1 and self._is_slow(made):
+        elif self.chains.slowest < 1 and self._is_slow():
             self._start_again(sluggish=True)
 
     @property
     def _memory(self) -> float:
         return self.draws.z[..., 0].size / self.run.diagnostics.min_ess
 
-    def _is_slow(self, made: int) -> bool:
+    def _is_slow(self) -> bool:
         """Whether the first draws, if there are enough to tell, are slow to forget their state."""
-        return self.first_draws >= max(made, 100) and self._memory > SLOW
+        made = self.draws.z.shape[1]
+        doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
+        return self.first_draws >= max(made, 100) and self._memory > doubt * SLOW
 
     def _start_again(self, sluggish: bool) -> None:
         self.warm_ups_left -= not sluggish

@@ -22,6 +22,7 @@ WINDOWS = (8, 17, 75, 15)
 # Seven longer steps could come full circle, and hide their U-turn.
 LONGEST_STEP = 0.75
 DISPERSION = 1.5
+# The pace of the most awkward directions, as a share of the others'.
 SLOWEST = 0.3
 PRECISION_DRAWS = 8
 # Chains that glide advance by their sweeps, and long trajectories are wasted on them.
@@ -83,19 +84,19 @@ class Chains:
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
         for i in range(count):
-            if adapt and self.refitted:  # a tree that comes full circle can miss its U-turn
-                tuning = tuning._replace(deepest=np.int64(depth_to_turn(1.2 * step_size.min())))
             draw = group.advance(tuning, step_size, self.glides)
             if adapt:
                 excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
-                step_size = np.minimum(
-                    step_size * np.exp(2 * excess / (i + 3) ** 0.6), LONGEST_STEP
-                )
+                gain = np.exp(2 * excess / (i + 3) ** 0.6)
+                step_size = np.minimum(gain * step_size, LONGEST_STEP)
             self.tick(len(group.z))
             yield draw
 
     def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
-        deepest = min(deepest, DEEPEST_AFTER_GLIDES) if self.glides else deepest
+        if self.refitted:  # a tree that comes full circle can miss its U-turn, again and again
+            deepest = min(deepest, depth_to_turn(self.step_size * (1.3 if adapt else 0.5)))
+        if self.glides:
+            deepest = min(deepest, DEEPEST_AFTER_GLIDES)
         tuning = jax.device_put(self.tuning._replace(deepest=np.int64(deepest)))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
@@ -119,6 +120,8 @@ class Chains:
 
     def _is_precise(self, draws: Draws) -> bool:
         """Whether the log density that was sampled in single precision is that in double."""
+        if not np.ptp(draws.z, axis=1).any():  # then none was computed, or none was finite
+            return False
         rows = thinned(np.dstack([draws.named_stats()["lp"], draws.z]), PRECISION_DRAWS)
         errors = np.array([row[0] + self.target.evaluate(row[1:])[0] for row in rows])
         # No mean shifts by more sds than the error's own sd. An offset only delays a chain's start.
@@ -126,10 +129,8 @@ class Chains:
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
-        self.tuning = self.tuning.refitted(
-            np.concatenate(draws.z), np.concatenate(draws.gradient), self.slowest
-        )
-        self.refitted = True
+        z, gradient = np.concatenate(draws.z), np.concatenate(draws.gradient)
+        self.tuning, self.refitted = self.tuning.refitted(z, gradient, self.slowest), True
         return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:

@@ -65,10 +65,8 @@ class Group:
 
     def compilations(self) -> list[Callable[[], object]]:
         """Jobs that compile what sampling needs, and change nothing."""
-        unit, tuning = (
-            np.ones(len(self.z)),
-            jax.device_put(Tuning.of(self.z[0], np.asarray(self.axes), 0.0)),
-        )
+        unit = np.ones(len(self.z))
+        tuning = jax.device_put(Tuning.of(self.z[0], np.asarray(self.axes), 0.0))
         state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
         return [lambda: nuts_step.lower(self.sampled, tuning, self.bridges, *state).compile()]
 

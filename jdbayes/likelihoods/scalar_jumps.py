@@ -36,12 +36,12 @@ class _Kernel(NamedTuple):
 def log_sum(
     dynamics: Dynamics, states: Array, lone: list[Gap], midway: Gap, count: Array, precision: type
 ) -> Array:
-    weight, mean, covariance = jax.vmap(lambda x: dynamics.mixture_at(x).signed(), out_axes=1)(
-        states
-    )
+    sizes = jax.vmap(lambda x: dynamics.mixture_at(x).signed(), out_axes=1)(states)
     # In units of the diffusive step, nothing overflows single precision.
     unit = jax.lax.stop_gradient(jax.lax.rsqrt(midway.variance))
-    kernels = _Kernel(weight, mean[..., 0] * unit, covariance[..., 0, 0] * unit**2)
+    kernels = _Kernel(
+        sizes.weight, sizes.mean[..., 0] * unit, sizes.covariance[..., 0, 0] * unit**2
+    )
     *lone, midway = (
         Gap(g.weight, g.residual[:, 0] * unit, g.variance * unit**2) for g in (*lone, midway)
     )
