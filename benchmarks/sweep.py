@@ -9,8 +9,10 @@ import time
 import warnings
 from pathlib import Path
 
+import jax
 import matplotlib.pyplot as plt
 import numpy as np
+from numpyro.infer import MCMC, NUTS
 
 import jdbayes as jd
 from benchmarks.cases import CASES
@@ -27,6 +29,14 @@ warnings.simplefilter("ignore", jd.ConvergenceWarning)
 
 def fitted():
     return jd.fit(paths, model, dt=case.dt, progress=False)
+
+
+@jax.enable_x64(True)
+def stock_nuts(bound):
+    mcmc = MCMC(NUTS(bound), num_warmup=200, num_samples=400, progress_bar=False)
+    mcmc.run(jax.random.key(0))
+    jax.block_until_ready(mcmc.get_samples())
+    return mcmc
 
 
 def saved_and_loaded(fit):
@@ -67,8 +77,10 @@ def timed(name, call):
 
 timed("import", lambda: subprocess.run([sys.executable, "-c", "import jdbayes"], check=True))
 fit = timed("fit", fitted)
-timed("bind", lambda: model.bind(paths, dt=case.dt))
+bound = timed("bind", lambda: model.bind(paths, dt=case.dt))
+mcmc = timed("stock NUTS on it, 200 + 400 iterations", lambda: stock_nuts(bound))
+timed("from_numpyro", lambda: jd.from_numpyro(bound, mcmc))
 for name, call in CALLS.items():
-    if hasattr(fit, name) and (name != "add_log_likelihood" or options.n <= 50_000):
+    if hasattr(fit, name) and (not name.startswith("add_") or options.n <= 50_000):
         timed(name, lambda call=call: call(type(fit)(fit._run)))  # a new fit has nothing cached
 print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
