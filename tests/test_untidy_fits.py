@@ -12,6 +12,7 @@ from scipy import special, stats
 
 import jdbayes as jd
 from jdbayes.inference import sampling
+from jdbayes.inference.chains import WINDOWS
 from tests.helpers import DRAWS, assert_holds, assert_matches, exact_ou, moments
 
 short_runs = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
@@ -94,7 +95,7 @@ def test_ctrl_c_keeps_the_draws_made_so_far(monkeypatch, request):
 
     def press(bar, count):
         sent.append(count)
-        if len(sent) == 400 + 200:  # warm-up is 100 for each chain
+        if len(sent) == 4 * (sum(WINDOWS) + 50):
             os.kill(os.getpid(), signal.SIGINT)
         return update(bar, count)
 

@@ -13,6 +13,9 @@ from jdbayes.posterior.net_posterior import with_first_members
 from jdbayes.posterior.plan import NEGLIGIBLE, Form, Likelihood, Plan
 from jdbayes.posterior.target import Space, Target
 
+# In all. A short series gauges its pull badly, and so many cost next to nothing.
+FEWEST_SUBSTEPS = 400
+
 
 @dataclass(frozen=True)
 class NetPlan(Plan):
@@ -37,6 +40,6 @@ class NetPlan(Plan):
             # Left points lower a pull k by k^2 h / 2, and its posterior sd is sqrt(2 k / time).
             time, crossings = data.step.sum(), data.crossings().max()
             h = 2 * NEGLIGIBLE * np.sqrt(2 / crossings) * time / crossings
-            substeps = np.ceil(data.step / h)
+            substeps = np.ceil(data.step / min(h, time / FEWEST_SUBSTEPS))
         substeps = np.clip(substeps, 2, MOST_SUBSTEPS).astype(int)
         yield self, Target(self.space, form.build(None, self.survey, substeps))
