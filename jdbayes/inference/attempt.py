@@ -11,6 +11,7 @@ from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, deepest_worthwhile
+from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.plan import NEGLIGIBLE, Plan, Shift
@@ -23,6 +24,8 @@ EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
 # Chains that take more iterations than this to forget their state are tuned for that.
 SLOW, MOST_GLIDES = 7, 12
+# Beside a matrix of this size, or a skeleton, trades cost little, so they are made from the start.
+DEAR_NODES = 128
 
 
 class Attempt:
@@ -35,7 +38,10 @@ class Attempt:
         self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
         self.shift = Shift(np.nan, 0.0)
         self._expect("warming up", sum(WINDOWS))
-        self.chains = Chains(target, plan.laplace, chains, rng, bar.update)
+        self.chains = Chains(target, plan, chains, rng, bar.update)
+        grid = target.likelihood
+        if not self.on_grid or (isinstance(grid, Matrix) and len(grid.nodes) >= DEAR_NODES):
+            self.chains.start_trading()
         early = self.chains.warm_up()
         retilted = self._retilt(early, 40)
         self.hopeless = (

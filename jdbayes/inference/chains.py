@@ -9,11 +9,12 @@ from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
 from jdbayes.inference.placement import Placement
+from jdbayes.inference.trades import Trades, can_trade
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning, depth_to_turn, safest_step
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import in_turns, on_all_cores, thinned
-from jdbayes.posterior.mode import Laplace, curvature_root
-from jdbayes.posterior.plan import NEGLIGIBLE
+from jdbayes.posterior.mode import curvature_root
+from jdbayes.posterior.plan import NEGLIGIBLE, Plan
 from jdbayes.posterior.target import Target
 
 ACCEPTANCE = 0.83
@@ -51,16 +52,17 @@ def _stacked(made: list[list[Draws]]) -> Draws:
 
 
 class Chains:
-    """Chains on `target`, dispersed about a Laplace approximation in the same coordinates."""
+    """Chains on `target`, dispersed about the plan's Laplace approximation."""
 
     def __init__(
         self,
         target: Target,
-        laplace: Laplace,
+        plan: Plan,
         placement: Placement,
         rng: np.random.Generator,
         tick: Callable[[int], object],
     ) -> None:
+        self.plan, laplace = plan, plan.laplace
         starts, rngs = laplace.draws(placement.chains, rng, DISPERSION), rng.spawn(placement.chains)
         kind = ImputingGroup if isinstance(target.likelihood, ImputedSkeleton) else Group
         self.placement, places = placement, placement.places(kind is ImputingGroup)
@@ -145,10 +147,15 @@ class Chains:
         trouble was that they were `sluggish`, move at full pace in every direction."""
         if sluggish:
             self.step_size, self.slowest = self.step_size / 2, 1.0
+            self.start_trading()
         else:
             self.acceptance = (1 + self.acceptance) / 2
         self._learn_from(draws, WINDOWS[3])
         self.run(WINDOWS[2], adapt=True)
+
+    def start_trading(self) -> None:
+        for group in self.groups if can_trade(self.plan.space) else ():
+            group.trades = group.trades or Trades(self.plan, group.rngs)
 
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""

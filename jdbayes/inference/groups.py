@@ -13,6 +13,7 @@ from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.inference.placement import Place
+from jdbayes.inference.trades import Trades
 from jdbayes.inference.tuning import Tuning
 from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Floats, compiled
@@ -58,6 +59,7 @@ class Group:
         free = target.space.whitening.free
         self.axes = jax.device_put(np.eye(len(free))[:, free])
         self.nets = None if free.all() else NetMoves(target.space, rngs)
+        self.trades: Trades | None = None
 
     def aim_at(self, target: Target, quick: bool) -> None:
         self.target = self.place.put(target)
@@ -72,7 +74,9 @@ class Group:
 
     def _at(self, z: Floats) -> tuple[Floats, Floats]:
         """Each chain's potential and its gradient."""
-        potential, gradient = map(np.array, zip(*map(self.target.evaluate, z), strict=True))
+        # A trade compares its potential with NUTS's own. Otherwise that is not worth compiling.
+        target = self.sampled if self.trades else self.target
+        potential, gradient = map(np.array, zip(*map(target.evaluate, z), strict=True))
         return potential, gradient
 
     def settle(self) -> None:
@@ -93,8 +97,11 @@ class Group:
 
     def advance(self, tuning: Tuning, step_size: Floats, glides: int) -> Draws:
         self._gibbs(tuning.root, step_size, glides)
-        state = self.z, self.potential, self.gradient, step_size, keys_from(self.rngs)
-        moved = nuts_step(self.sampled, tuning, self.bridges, *state)
+        state = self.z, self.potential, self.gradient
+        if self.trades:
+            state = self.trades.moved(state, tuning.inverse_root, self._at)
+        keys = keys_from(self.rngs)
+        moved = nuts_step(self.sampled, tuning, self.bridges, *state, step_size, keys)
         self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)
         return Draws(self.z, theta, self.gradient, stats)
 

@@ -1,14 +1,12 @@
-"""Short Hamiltonian trajectories for the parameters, between sweeps of the skeletons."""
+"""Hamiltonian trajectories of a given length, for the moves between iterations of NUTS."""
 
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbayes.likelihoods.bridge import Bridge
 from jdbayes.numerics import Leaf, compiled, together
-from jdbayes.posterior.target import Target
 
 
 class End(NamedTuple):
@@ -23,17 +21,20 @@ class End(NamedTuple):
 
 @compiled
 def leapfrog(
-    target: Target, root: Array, bridges: Bridge, z: Array, momentum: Array, step: Array, count: int
+    target: Any, root: Array, known: Any, z: Array, momentum: Array, step: Array, count: int
 ) -> End:
-    """`count` steps for chains along a leading axis. With none, it evaluates the potential."""
+    """`count` steps for chains along a leading axis. With none, it evaluates the potential.
 
-    def one(bridge: Bridge, z: Array, momentum: Array, step: Array) -> End:
+    Each chain's is that of the target given what is `known` to it, such as its imputed paths.
+    """
+
+    def one(own: Any, z: Array, momentum: Array, step: Array) -> End:
         def advance(i: Array, last: End) -> End:
             # The first turn stays put, so that the gradient is compiled once.
             length = (i > 0) * step
             midway = last.momentum - length / 2 * (last.gradient @ root)
             z = last.z + length * (root @ midway)
-            potential, gradient = jax.value_and_grad(target.given(bridge).potential)(z)
+            potential, gradient = jax.value_and_grad(target.given(own).potential)(z)
             momentum = midway - length / 2 * (gradient @ root)
             gain = potential - last.potential + (momentum**2 - last.momentum**2).sum() / 2
             return End(z, momentum, potential, gradient, (i > 0) * (last.energy_gain + gain))
@@ -41,4 +42,4 @@ def leapfrog(
         start = End(z, momentum, jnp.zeros(()), jnp.zeros_like(z), jnp.zeros(()))
         return jax.lax.fori_loop(0, count + 1, advance, start)
 
-    return together(one, bridges, z, momentum, step)
+    return together(one, known, z, momentum, step)

@@ -6,6 +6,7 @@ added up once, and the log likelihood is sum(weights * log P) for a series of an
 
 from dataclasses import dataclass, replace
 from functools import partial
+from typing import NamedTuple
 
 import jax
 import jax.numpy as jnp
@@ -24,8 +25,6 @@ from jdbayes.numerics import TINY, Floats, Leaf
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
 UNDERFLOW = -680.0
-# Transitions. The roundoff in the log likelihood has an sd of about 3e-7 for each.
-MOST_IN_SINGLE_PRECISION = 500_000
 
 
 def nodes_needed(axis: Axis, squarings: int, halvings: int = 0) -> float:
@@ -74,6 +73,20 @@ def _landings(dynamics: Dynamics, nodes: Array, widths: Array, precision: type) 
     return sum(jnp.exp(exponents)) * (widths / unit).astype(precision)
 
 
+class _Moves(NamedTuple):
+    """The chances of going from each node to each, and of leaving the grid."""
+
+    matrix: Array
+    loss: Array
+
+    def __matmul__(self, later: "_Moves") -> "_Moves":
+        return _Moves(self.matrix @ later.matrix, self.loss + self.matrix @ later.loss)
+
+    def roundoff(self) -> Array:
+        """In each row's total. Left in, it would add up over transitions as n, not sqrt(n)."""
+        return jax.lax.stop_gradient(self.matrix.astype(float).sum(1) + self.loss - 1)
+
+
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Matrix:
@@ -118,7 +131,7 @@ class Matrix:
         span = 1 / float(np.mean(1 / steps))
         return cls(*axis.nodes(size), dt, span, stencil.summed_weights(), *sizes), stencil
 
-    def _substep(self, dynamics: Dynamics, jumps: bool) -> Array:
+    def _substep(self, dynamics: Dynamics, jumps: bool) -> _Moves:
         nodes, widths, h = jnp.asarray(self.nodes), self.widths, self.dt / 2**self.squarings
         here = step.local(dynamics, nodes[:, None])
         sigma = jnp.sqrt(_resolved(h * here.noise.factor**2, widths) / h)
@@ -130,24 +143,27 @@ class Matrix:
         ends = step.ends_of_steps(dynamics, scaled.take(np.s_[:, None]), scaled)
         exponent, factor = step.diffusion_parts(*ends, rounded(1))
         matrix = factor * jnp.exp(exponent) * rounded(widths / unit)
-        matrix *= 1 / (matrix.sum(1, keepdims=True) + self._floor ** (1 / 3))
-        if dynamics.has_jumps:
-            count = rounded(h / 2 * here.rate)
-            survival, half = jnp.exp(-count / 2), rounded(np.eye(len(nodes)))
-            if jumps:
-                once = count[:, None] * _landings(dynamics, nodes, widths, self.precision)
-                half += once + once @ once / 2
-            half = survival[:, None] * half * survival
-            matrix = half @ matrix @ half
-        return matrix
+        share = 1 / (matrix.sum(1) + (least := self._floor ** (1 / 3)))
+        diffusion = _Moves(matrix * share[:, None], least * share)
+        if not dynamics.has_jumps:
+            return diffusion
+        count = h / 2 * here.rate
+        survival, some = jnp.exp(-count / 2), rounded(np.zeros(matrix.shape))
+        if jumps:
+            once = rounded(count)[:, None] * _landings(dynamics, nodes, widths, self.precision)
+            some = once + once @ once / 2
+        kept = rounded(survival)
+        half = _Moves(
+            kept[:, None] * (rounded(np.eye(len(nodes))) + some) * kept,
+            rounded(1 - survival * (survival + some @ kept)),
+        )
+        return half @ diffusion @ half
 
     @property
     def _floor(self) -> float:
         return TINY if self.precision is np.float64 else 1e-30
 
     def in_single_precision(self) -> "Matrix":
-        if self.weights.sum() > MOST_IN_SINGLE_PRECISION:
-            return self
         return replace(
             self, short=self.short and self.short.in_single_precision(), precision=np.float32
         )
@@ -157,7 +173,8 @@ class Matrix:
         powers = [self._substep(dynamics.over(self.span), jumps)]
         for i in range(self.most_squarings):
             wanted = i > 0 or self.squarings - self.halvings == self.most_squarings
-            powers.append(jnp.where(wanted, powers[-1] @ powers[-1], powers[-1]))
+            choice = powers[-1] @ powers[-1], powers[-1]
+            powers.append(jax.tree.map(partial(jnp.where, wanted), *choice))
         half, ladder = powers[-2], powers[-1:]
         for rung in range(1, len(self.weights)):
             lower = ladder[rung - 3] if rung > 1 else half
@@ -165,10 +182,11 @@ class Matrix:
         mass = jax.vmap(dynamics.log_lattice_mass, (0, None))
         nodes, spans = self.nodes[:, None], self.dt / 2**self.halvings * _rungs(len(ladder))
         return [
-            jnp.log(matrix + self._floor).astype(float)
+            jnp.log(moves.matrix + self._floor).astype(float)
+            - (0.0 if self.precision is np.float64 else moves.roundoff()[:, None])
             - jnp.log(self.widths)
             - jnp.asarray(mass(nodes, span))[:, None]
-            for matrix, span in zip(ladder, spans, strict=True)
+            for moves, span in zip(ladder, spans, strict=True)
         ]
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:

@@ -7,7 +7,7 @@ not, so coefficient vectors are whitened afresh for every value of the hyperpara
 
 import itertools
 import threading
-from collections.abc import Callable
+from collections.abc import Callable, Iterable
 from dataclasses import dataclass
 from functools import partial
 from typing import Any, ClassVar, Protocol
@@ -160,17 +160,24 @@ def realise(model: Prior, frame: Any, theta: dict[str, Array]) -> tuple[Any, dic
     return dynamics, {n: s["value"] for n, s in trace.items() if s["type"] == "deterministic"}
 
 
+def realise_with_density(
+    model: Prior, frame: Any, theta: dict[str, Array], names: Iterable[str]
+) -> tuple[Any, Array]:
+    """The process at theta, and the log prior density of the sites with these names."""
+    process, trace = _traced(lambda: model.prior(frame), partial(_constrained, theta))
+    total = jnp.zeros(())
+    for name in names:
+        law, natural = trace[name]["fn"], trace[name]["value"]
+        total += law.log_prob(natural).sum()
+        total += dist.biject_to(law.support).log_abs_det_jacobian(theta[name], natural).sum()
+    return process, total
+
+
 def log_prior(model: Prior, frame: Any, theta: Array) -> Array:
     """The prior's density at a flat theta."""
     shapes = jax.eval_shape(lambda own: _latent(model, own, jax.random.key(0)), frame)
     values = ravel_pytree(jax.tree.map(jnp.zeros_like, shapes))[1](theta)
-    trace = _traced(lambda: model.prior(frame), partial(_constrained, values))[1]
-    total = jnp.zeros(())
-    for name, value in values.items():
-        law, natural = trace[name]["fn"], trace[name]["value"]
-        total += law.log_prob(natural).sum()
-        total += dist.biject_to(law.support).log_abs_det_jacobian(value, natural).sum()
-    return total
+    return realise_with_density(model, frame, values, values)[1]
 
 
 def _unconstrained(site: dict[str, Any], value: Array) -> Array:

@@ -6,7 +6,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jdbayes.likelihoods.matrix import Matrix
-from jdbayes.numerics import Floats, on_all_cores, thinned
+from jdbayes.numerics import Floats, Integers, on_all_cores, thinned
 from jdbayes.observations import Transitions
 from jdbayes.posterior.grids import Grids
 from jdbayes.posterior.mode import Laplace, carried_over
@@ -25,6 +25,9 @@ from jdbayes.posterior.tilt import errors, tilted
 TILT_DRAWS = 8
 # An error in the log likelihood with this sd is beyond any tilt.
 GROSS = 3.0
+# The share of a negligible shift that may be spent on leaving intervals whole, and how many must be
+# left to split for that to be worth measuring.
+SPARING, FEWEST_SPLIT = 0.7 * NEGLIGIBLE, 200
 
 
 @dataclass(frozen=True)
@@ -72,11 +75,28 @@ class GridPlan(Plan):
         grids = Grids(self.transitions, plan.space)
         if likelihood == "skeleton" or (likelihood == "auto" and grids.has_closed_form):
             for refinements in range(SKELETON_REFINEMENTS + 1):
-                substeps = plan.substeps(refinements)
+                substeps = plan._spared(plan.substeps(refinements), SPARING / 4**refinements)
                 imputed = np.flatnonzero(substeps > 1)
                 direct = grids.table(substeps == 1) if len(imputed) < len(substeps) else None
                 skeleton = form.build(direct, plan.survey.take(imputed), substeps[imputed])
                 yield plan, Target(plan.space, skeleton)
+
+    def _spared(self, substeps: Integers, allowed: float) -> Integers:
+        """With the least split intervals left whole, as far as that shifts no mean by `allowed`
+        sds. Their jumps are then summed out, so the rate and sigma need not wait for them."""
+        grids, reference = Grids(self.transitions, self.space), self.reference.likelihood
+        mode, most = self.laplace.mode, 1
+        theta = self.target.theta(mode)
+        while isinstance(reference, Matrix) and grids.has_closed_form:
+            whole = substeps <= most + 1
+            if not FEWEST_SPLIT < (~whole).sum() < len(whole):
+                break
+            pair = grids.table(whole), grids.part_of_reference(reference, theta, whole)
+            slope = errors(*(Target(self.space, grid) for grid in pair), theta[None])[1][0]
+            if not np.abs(self.target.slope_in_z(mode, slope) @ self.response).max() < allowed:
+                break
+            most += 1
+        return np.where(substeps > most, substeps, 1)
 
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
         """Under the reference, the gradient of its potential has mean zero, so its mean over the

@@ -19,6 +19,7 @@ COARSE = 58
 FEW = 1024
 MOST_WORKING_NODES = 384
 AFFORDABLE_NODES, MOST_REFERENCE_NODES = 512, 768
+REFERENCE_MARGIN = 9
 
 
 @dataclass(frozen=True)
@@ -52,10 +53,13 @@ class Grids:
     def _nodes(self, axis: Axis, squarings: int) -> float:
         return nodes_needed(axis, squarings, self._halvings(squarings))
 
-    def _matrix(self, axis: Axis, size: int, squarings: int) -> Matrix:
+    def _matrix(
+        self, axis: Axis, size: int, squarings: int, keep: np.ndarray | bool = True
+    ) -> Matrix:
         data, halvings = self.transitions, self._halvings(squarings)
-        short = data.step < data.typical_step / 2**halvings * (1 - 1e-9)
-        pairs = data.x[~short], data.y[~short], data.step[~short]
+        long = data.step >= data.typical_step / 2**halvings * (1 - 1e-9)
+        long, short = keep & long, keep & ~long
+        pairs = data.x[long], data.y[long], data.step[long]
         matrix = Matrix.build(*pairs, axis, size, data.typical_step, squarings, halvings)[0]
         return replace(matrix, short=self.table(short)) if short.any() else matrix
 
@@ -118,6 +122,10 @@ class Grids:
         size = round_up_finely(max(self._nodes(axis, squarings), nodes + 1, 64), 32)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 
+    def part_of_reference(self, whole: Matrix, theta: Floats, keep: np.ndarray) -> Matrix:
+        axis = self._fitted_axis(theta, REFERENCE_MARGIN)
+        return self._matrix(axis, len(whole.nodes), whole.squarings, keep)
+
     def reference(self, grid: Grid, theta: Floats, extra: int = 0) -> Grid:
         """Four or more times the sub-steps if affordable, on more nodes over a wider range.
 
@@ -125,7 +133,7 @@ class Grids:
         """
         if self.is_exact:
             return self.finer_table(grid)
-        axis = self._fitted_axis(theta, 9)
+        axis = self._fitted_axis(theta, REFERENCE_MARGIN)
         least = grid.squarings + 1 if isinstance(grid, Matrix) else 2
         fewest_nodes = 1.5 * len(grid.nodes) if isinstance(grid, Matrix) else 0
         lengths = 2 * np.log2(np.max(self.transitions.step) / np.min(self.transitions.step))

@@ -12,6 +12,7 @@ from jdbayes.likelihoods.survey import Survey, survey
 from jdbayes.numerics import Floats, Integers
 from jdbayes.observations import Transitions
 from jdbayes.posterior.mode import Laplace
+from jdbayes.posterior.report import columns, report_points, reported
 from jdbayes.posterior.target import Space, Target
 
 type Likelihood = Literal["auto", "grid", "skeleton"]
@@ -69,6 +70,18 @@ class Plan:
     def survey(self) -> Survey:
         data, theta = self.transitions, self.laplace.target.theta(self.laplace.mode)
         return survey(self.space, theta, *data.vectors, data.step)
+
+    @cached_property
+    def response(self) -> Floats:
+        """`sensitivity`, before there are any draws."""
+        (target, mode, root), points = (
+            self.laplace,
+            report_points(self.transitions, self.space.frame),
+        )
+        nudged = mode + 1e-3 * np.vstack([0 * mode, root.T])
+        values = columns(reported(self.space, target.theta(nudged)[None], points))[0]
+        moves = values[1:] - values[0]
+        return root @ moves / np.linalg.norm(moves, axis=0)
 
     def substeps(self, refinements: float) -> Integers:
         """More where the process is rougher. Each refinement doubles them."""

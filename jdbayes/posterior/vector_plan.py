@@ -20,7 +20,6 @@ from jdbayes.posterior.plan import (
     Shift,
     sensitivity,
 )
-from jdbayes.posterior.report import columns, report_points, reported
 from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.priors.vector_frame import pilot_residuals
 
@@ -82,16 +81,12 @@ class VectorPlan(Plan):
     def _first_refinement(self, most: float) -> tuple[float, Floats]:
         """The least whose error shifts the Laplace approximation by at most `most` sds, and that
         error's gradient in theta."""
-        laplace, points = self.laplace, report_points(self.transitions, self.space.frame)
-        nudged = laplace.mode + 1e-3 * np.vstack([0 * laplace.mode, laplace.root.T])
-        values = columns(reported(self.space, laplace.target.theta(nudged)[None], points))[0]
-        response = values[1:] - values[0]
-        response = laplace.root @ response / np.linalg.norm(response, axis=0)
+        laplace = self.laplace
         refinements, modes = COARSEST, np.tile(laplace.mode, (CHECKS, 1))
         for last in (False, False, False, True):
             substeps = self.substeps(refinements)
             slopes = self._error_slopes(substeps, laplace.target.theta(modes))
-            shift = self._shift(modes, slopes, response)
+            shift = self._shift(modes, slopes, self.response)
             wanted = most * np.clip(substeps.sum() / CHEAP_SUBSTEPS, 0.3, 1)
             if last or shift.estimate < wanted or shift.at_least < wanted / 2:
                 break

@@ -1,0 +1,155 @@
+"""Moves in which the kernels of a scalar jump mixture trade mass and places.
+
+The data pin the Levy density down, but not how the kernels make it up. That leaves a thin, curved
+ridge, along which NUTS crawls at the price of the whole likelihood. A trade follows it with no
+likelihood at all. It draws a noisy copy of the density, and takes a long trajectory under the prior
+and that copy. Those two then cancel, so it is accepted by the ratio of the likelihoods alone.
+"""
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+from jax.flatten_util import ravel_pytree
+
+from jdbayes.dynamics import Dynamics
+from jdbayes.inference.leapfrog import leapfrog
+from jdbayes.models.jump_diffusion import JumpDiffusion
+from jdbayes.numerics import Floats, Leaf, compiled, on_accelerator
+from jdbayes.posterior.coordinates import realise_with_density
+from jdbayes.posterior.plan import Plan
+from jdbayes.posterior.target import Space
+from jdbayes.priors.frame import Frame
+
+RANKS = np.array([0.04, 0.3, 0.7, 0.96])
+CELLS = np.linspace(-1, 1, 48)
+LARGEST = 8
+LEAPFROGS = 250
+# The share of trajectories that should arrive, and of those that the likelihood should accept.
+ARRIVING, ACCEPTED = 0.75, 0.45
+# Of the copy's noise, as a share of the data's.
+NOISES = (0.15, 0.6)
+
+# Of chains along a leading axis: z, the potential and its gradient.
+type State = tuple[Floats, Floats, Floats]
+
+
+class _Cells(NamedTuple):
+    """Changes (state, cell) over one step, and what turns their density into an expected count."""
+
+    states: Leaf
+    changes: Leaf
+    exposure: Leaf
+
+    def counts(self, dynamics: Dynamics, dt: float) -> Array:
+        def density(x: Array, changes: Array) -> Array:
+            sizes, count = dynamics.mixture_at(x).matched(), dynamics.rate_at(x) * dt
+            blur = dynamics.sigma_at(x)[0, 0] ** 2 * dt
+            sharpness = jax.lax.rsqrt(jnp.append(sizes.covariance, 0) + blur)
+            shocks = (changes - jnp.append(sizes.mean, 0)[:, None]) * sharpness[:, None]
+            heights = jnp.append(count * sizes.weight, 1) * sharpness / (1 + count)
+            return heights @ jnp.exp(-(shocks**2) / 2) / np.sqrt(2 * np.pi)
+
+        return (self.exposure * jax.vmap(density)(self.states, self.changes)).ravel()
+
+
+@jax.tree_util.register_dataclass
+@dataclass(frozen=True)
+class _Copy:
+    """A posterior of the kernels' z, given the rest of `theta` and features that were `seen` with
+    this `noise`. They are roots of counts in a `lattice` of cells, and logs of any below 1 in cells
+    about the `largest` moves, which only a kernel's far tail may reach."""
+
+    space: Space
+    lattice: _Cells
+    largest: _Cells
+    seen: Leaf = None
+    noise: Leaf = None
+    theta: Leaf = None
+
+    @classmethod
+    def of(cls, plan: Plan) -> "_Copy":
+        frame, data, share = plan.space.frame, plan.transitions, len(plan.transitions) / len(RANKS)
+        states = np.quantile(frame.typical, RANKS)[:, None]
+        step = frame.step_at(states)
+        at = np.arcsinh(0.6 * frame.reach / np.minimum(step, frame.step)) * CELLS
+        widths = 2 * step * np.cosh(at) * np.gradient(at, axis=1)
+        lattice = _Cells(states, 2 * step * np.sinh(at), share * widths)
+        top = np.argsort(-np.abs(data.changes) / frame.step_at(data.x))[:LARGEST, None]
+        moves = data.y[top] - data.x[top]
+        return cls(plan.space, lattice, _Cells(data.x[top], moves, share * np.abs(moves) / 4))
+
+    def given(self, known: dict[str, Array]) -> "_Copy":
+        return replace(self, **known)
+
+    def features_and_log_prior(self, z: Array) -> tuple[Array, Array]:
+        model, frame, whitening = self.space.model, self.space.frame, self.space.whitening
+        names = [name for name, role in whitening.roles if role == "kernels"]
+        loc, by_site = ravel_pytree({name: whitening.loc[name] for name in names})
+        scale = ravel_pytree({name: whitening.scale[name] for name in names})[0]
+        theta = whitening.by_site(self.theta) | by_site(loc + scale * z)
+        dynamics, log_prior = realise_with_density(model, frame, theta, names)
+
+        roots = 2 * jnp.sqrt(self.lattice.counts(dynamics, frame.dt) + 0.2)
+        logs = jnp.log1p(1 / (self.largest.counts(dynamics, frame.dt) + 1e-50))
+        return jnp.append(roots, logs), log_prior
+
+    def potential(self, z: Array) -> Array:
+        features, log_prior = self.features_and_log_prior(z)
+        return (((features - self.seen) / self.noise) ** 2).sum() / 2 - log_prior
+
+
+@compiled
+def _features_and_log_prior(copy: _Copy, theta: Array, z: Array) -> tuple[Array, Array]:
+    return jax.vmap(lambda own, at: replace(copy, theta=own).features_and_log_prior(at))(theta, z)
+
+
+def can_trade(space: Space) -> bool:
+    """A GPU would take longer over so many tiny steps than over the likelihood."""
+    scalar = isinstance(space.model, JumpDiffusion) and isinstance(space.frame, Frame)
+    return scalar and bool(space.whitening.mask("kernels").any()) and not on_accelerator()
+
+
+class Trades:
+    """For as many chains as there are generators. Each tunes the noise of its copies, and the
+    `reach` of a step in units of that, by less and less."""
+
+    def __init__(self, plan: Plan, rngs: list[np.random.Generator]) -> None:
+        self.copy, self.theta = jax.device_put(_Copy.of(plan)), plan.laplace.target.theta
+        self.own, self.rngs = plan.space.whitening.mask("kernels"), rngs
+        self.noise, self.reach, self.count = np.full(len(rngs), 0.35), np.full(len(rngs), 0.25), 0
+
+    def _normals(self, count: int) -> Floats:
+        return np.array([rng.standard_normal(count) for rng in self.rngs])
+
+    def _accepted(self, loss: Floats) -> np.ndarray:
+        return loss < [rng.exponential() for rng in self.rngs]
+
+    def moved(self, now: State, inverse_root: Floats, at: Callable[[Floats], tuple]) -> State:
+        """`inverse_root` whitens the posterior, and `at` gives its potentials and gradients."""
+        z, potential, _ = now
+        columns = np.asarray(inverse_root)[:, self.own]
+        root = np.linalg.inv(np.linalg.cholesky(columns.T @ columns)).T
+        theta, here = self.theta(z), z[:, self.own]
+        features, log_prior = jax.device_get(_features_and_log_prior(self.copy, theta, here))
+        seen = features + self.noise[:, None] * self._normals(features.shape[1])
+        known = {"seen": seen, "noise": self.noise, "theta": theta}
+        step = self.reach * self.noise * [rng.uniform(0.4, 1.3) for rng in self.rngs]
+        start = here, self._normals(len(root))
+        end = jax.device_get(leapfrog(self.copy, root, known, *start, step, LEAPFROGS))
+        arrived, self.count = self._accepted(end.energy_gain), self.count + 1
+        gain = (self.count + 3) ** -0.6
+        self.reach *= np.exp(gain * (arrived - ARRIVING))
+        if not arrived.any():
+            return now
+        tried = z.copy()
+        tried[np.ix_(arrived, self.own)] = end.z[arrived]
+        later = tried, *at(tried)
+        prior_gain = np.asarray(_features_and_log_prior(self.copy, theta, end.z)[1]) - log_prior
+        accepted = arrived & self._accepted(later[1] - potential + prior_gain)
+        self.noise = np.clip(self.noise * np.exp(gain * arrived * (accepted - ACCEPTED)), *NOISES)
+        return jax.tree.map(lambda new, old: np.where(accepted, new.T, old.T).T, later, now)
