@@ -98,6 +98,21 @@ def test_single_precision_keeps_the_likelihood_and_its_gradient_in_any_units(kin
         assert_allclose(single, double, atol=0.01)
 
 
+def test_roundoff_in_single_precision_does_not_add_up_over_a_long_series(float64):
+    axis = Axis(-6, 6, np.ones_like)
+    grid = Matrix.build(*np.zeros((2, 1)), np.full(1, 0.25), axis, 96, 0.25, 4)[0]
+
+    @jax.jit
+    def table(grid, sigma):
+        return grid.log_tables(Dynamics(lambda x: -x, sigma))[0]
+
+    for sigma in (0.9, 1.0, 1.1):
+        double, single = (table(g, sigma) for g in (grid, grid.in_single_precision()))
+        chances = (np.exp(double) * grid.widths)[30:-30]
+        # The error to expect of one transition. That of an entry is about 1e-6.
+        assert np.abs((chances * (single - double)[30:-30]).sum(1)).max() < 1e-7
+
+
 def merton_steps(steps, rate):
     """Starts, ends and exact log densities."""
     rng = np.random.default_rng(0)

@@ -13,6 +13,7 @@ from jdbayes.inference.run import Run
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, deepest_worthwhile
 from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
+from jdbayes.numerics import thinned
 from jdbayes.posterior.grid_plan import GridPlan
 from jdbayes.posterior.plan import NEGLIGIBLE, Plan, Shift
 from jdbayes.posterior.report import columns
@@ -42,20 +43,14 @@ class Attempt:
         grid = target.likelihood
         if not self.on_grid or (isinstance(grid, Matrix) and len(grid.nodes) >= DEAR_NODES):
             self.chains.start_trading()
-        early = self.chains.warm_up()
-        retilted = self._retilt(early, 40)
-        self.hopeless = (
-            retilted
-            and isinstance(self.plan, GridPlan)
-            and self.plan.is_hopeless(early.theta[:, 1:])
-        )
+        early, self.hopeless = self.chains.warm_up(), False
+        if self.on_grid and isinstance(plan, GridPlan) and plan.needs_tilt(early.z):
+            self.hopeless = self._retilt(plan, early, 40).is_hopeless(early.theta[:, 1:])
 
-    def _retilt(self, draws: Draws, count: int) -> bool:
-        if not (self.on_grid and isinstance(old := self.plan, GridPlan)):
-            return False
-        self.plan = retilted = old.retilted(draws.theta, count)
+    def _retilt(self, old: GridPlan, draws: Draws, count: int) -> GridPlan:
+        self.plan = retilted = old.tilted(thinned(draws.theta, count))
         self.chains.switch_to(retilted.target)
-        return retilted is not old
+        return retilted
 
     def _expect(self, phase: str, draws: int) -> None:
         self.bar.total = self.bar.n + self.count * draws
@@ -117,7 +112,9 @@ class Attempt:
         self._sample(draws)
         self._check_resolution()
         # A better tilt costs far less than a finer grid.
-        if NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE and self._retilt(self.draws, 80):
+        near = self.on_grid and NEGLIGIBLE < self.shift.at_least < 4 * NEGLIGIBLE
+        if near and isinstance(self.plan, GridPlan) and not self.plan.is_futile:
+            self._retilt(self.plan, self.draws, 80)
             self._sample(draws)
             self._check_resolution()
 

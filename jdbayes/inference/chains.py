@@ -136,11 +136,11 @@ class Chains:
         return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:
-        """Returns the longest window's draws, which are already near the posterior."""
+        """Returns the later draws of the longest window, which are already near the posterior."""
         self.run(WINDOWS[0], adapt=True)
         draws = self._learn_from(self.run(WINDOWS[1], adapt=True), WINDOWS[2])
         self._learn_from(draws, WINDOWS[3])
-        return draws
+        return Draws(*(rows[:, WINDOWS[2] // 3 :] for rows in draws))
 
     def warm_up_again(self, draws: Draws, sluggish: bool) -> None:
         """Learn from draws that were not good enough to keep. Then take shorter steps or, if the

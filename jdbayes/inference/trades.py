@@ -30,7 +30,7 @@ CELLS = np.linspace(-1, 1, 48)
 LARGEST = 8
 LEAPFROGS = 250
 # The share of trajectories that should arrive, and of those that the likelihood should accept.
-ARRIVING, ACCEPTED = 0.75, 0.45
+ARRIVING, ACCEPTED = 0.75, 0.3
 # Of the copy's noise, as a share of the data's.
 NOISES = (0.15, 0.6)
 

@@ -23,6 +23,7 @@ from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.posterior.tilt import errors, tilted
 
 TILT_DRAWS = 8
+SHIFT_DRAWS = (20, 60)
 # An error in the log likelihood with this sd is beyond any tilt.
 GROSS = 3.0
 # The share of a negligible shift that may be spent on leaving intervals whole, and how many must be
@@ -101,16 +102,22 @@ class GridPlan(Plan):
     def shift(self, target: Target, z: Floats, quantities: Floats) -> Shift:
         """Under the reference, the gradient of its potential has mean zero, so its mean over the
         draws gives the shift. That holds whatever made the draws, so it catches stuck skeletons as
-        well as long sub-steps. For draws made on the grid, the grid's own gradient cancels nearly
-        all the noise, and few are needed."""
-        on_grid, response = target.tilt is not None, sensitivity(z, quantities)
+        well as long sub-steps. The grid's own gradient is much cheaper and cancels nearly all the
+        noise, so few of the reference's are needed. Over draws made on the grid its mean is zero.
+        """
+        response, own = sensitivity(z, quantities), np.zeros((SHIFT_DRAWS[-1], z.shape[-1]))
+        if target.tilt is None:
+            own = np.array(
+                on_all_cores(lambda draw: self.target.evaluate(draw)[1], thinned(z, 2000))
+            )
 
-        def gradient(draw: Floats) -> Floats:
-            own = self.target.evaluate(draw)[1] if on_grid else 0
-            return self.reference.evaluate(draw)[1] - own
+        def difference(draw: Floats) -> Floats:
+            return self.reference.evaluate(draw)[1] - self.target.evaluate(draw)[1]
 
-        for count in (20, 60) if on_grid else (400,):
-            shift = Shift.of(np.array(on_all_cores(gradient, thinned(z, count))), response)
+        for count in SHIFT_DRAWS:
+            slopes = np.array(on_all_cores(difference, thinned(z, count)))
+            slopes += [batch.mean(0) for batch in np.array_split(own, len(slopes))]
+            shift = Shift.of(slopes, response)
             if not shift.at_least < NEGLIGIBLE < shift.at_most:
                 break
         return shift
@@ -122,16 +129,19 @@ class GridPlan(Plan):
         """The sd, over draws, of the error in the log likelihood. No mean shifts by more sds."""
         return float(errors(self.target, self.reference, theta)[0].std())
 
-    def tilted(self, theta: Floats, typical: bool = False) -> "GridPlan":
+    def tilted(self, theta: Floats) -> "GridPlan":
         spread, count = self.laplace.theta_spread(), len(self.transitions)
-        target = tilted(self.target, self.reference, theta, spread, count, typical)
+        target = tilted(self.target, self.reference, theta, spread, count)
         return replace(self, laplace=self.laplace._replace(target=target))
 
-    def retilted(self, theta: Floats, count: int) -> "GridPlan":
-        """With the tilt refitted to so many of some posterior draws, unless it needs no more."""
-        if self.is_futile or self.error(thinned(theta, TILT_DRAWS)) < NEGLIGIBLE:
-            return self
-        return self.tilted(thinned(theta, count), typical=True)
+    def needs_tilt(self, z: Floats) -> bool:
+        """Whether the error at a few of these draws of the posterior could shift it."""
+        theta = self.target.theta(some := thinned(z, TILT_DRAWS))
+        if self.is_futile or (error := self.error(theta)) < NEGLIGIBLE:
+            return False
+        slopes = errors(self.target, self.reference, theta)[1]
+        shift = Shift.of(np.array(list(map(self.target.slope_in_z, some, slopes))), self.response)
+        return not (error < 4 * NEGLIGIBLE and shift.estimate < 0.7 * NEGLIGIBLE)
 
     def is_hopeless(self, theta: Floats) -> bool:
         """Whether the error is gross at these draws of the posterior, even with the tilt."""

@@ -68,7 +68,8 @@ class Space:
 
 
 def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
-    """The jumps expected under each of a row of normal bumps that covers all sizes."""
+    """The jumps expected under each of a row of normal bumps that covers all sizes. Then those from
+    each kernel: alone, and times its size and its width."""
     centre = jnp.atleast_1d(frame.centre)
     if len(centre) > 1 or not (dynamics.has_jumps and dynamics.has_closed_form(centre)):
         return jnp.zeros(0)
@@ -77,15 +78,17 @@ def _jump_features(dynamics: Dynamics, frame: Frame) -> Array:
     sizes = dynamics.mixture_at(centre).matched()
     narrowing = jax.lax.rsqrt(1 + sizes.covariance[:, 0, 0] / width**2)
     overlap = narrowing * jnp.exp(-(((sizes.mean[:, 0] - bump) * narrowing / width) ** 2) / 2)
-    return dynamics.rate_at(centre) * frame.dt * (overlap * sizes.weight).sum(1)
+    mean, variance = sizes.mean[:, 0] / frame.edge, sizes.covariance[:, 0, 0] / frame.edge**2
+    own = sizes.weight * jnp.stack([mean**0, jnp.arcsinh(mean), jnp.arcsinh(jnp.sqrt(variance))])
+    return dynamics.rate_at(centre) * frame.dt * jnp.append(overlap @ sizes.weight, own)
 
 
 class Tilt(NamedTuple):
     """A linear model of the error in a log likelihood, which is added to cancel it.
 
-    It is linear in theta, but sees a scalar jump mixture through its Levy density, which the data
-    pin down while the kernels trade places. It levels off at `limit` either side of `centre`, far
-    outside the posterior, so it cannot draw a chain away.
+    It is linear in theta, but sees a scalar jump mixture through expected numbers of jumps, which
+    stay bounded while the kernels trade places. It levels off at `limit` either side of `centre`,
+    far outside the posterior, so it cannot draw a chain away.
     """
 
     slope: Floats
