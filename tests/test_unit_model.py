@@ -61,7 +61,7 @@ def pairs_and_exact():
     return list(paths), moments(special.softmax(logs), drift_pull=pull, jump_mass=rate)
 
 
-@pytest.mark.parametrize("likelihood", ["grid", "skeleton"])
+@pytest.mark.parametrize("likelihood", ["grid", pytest.param("skeleton", marks=pytest.mark.slow)])
 def test_a_known_jump_function_and_a_stationary_start_give_the_exact_posterior(
     pairs_and_exact, likelihood
 ):

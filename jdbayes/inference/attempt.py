@@ -26,6 +26,7 @@ FEWEST_DRAWS = 8
 # Chains that take more iterations than this to forget their state are tuned for that.
 SLOW, MOST_GLIDES = 7, 12
 # Beside a matrix of this size, or a skeleton, trades cost little, so they are made from the start.
+# Otherwise they wait until the chains prove slow.
 DEAR_NODES = 128
 
 
@@ -129,6 +130,8 @@ class Attempt:
             reachable = self.run.diagnostics.min_ess * most / made
             if reachable < MIN_ESS / 4:
                 break
+            if self._memory > SLOW or made > 2 * self.first_draws:
+                self.chains.start_trading()
             self._sample(min(made // 3, most - made), self.draws)
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
             self._check_resolution()

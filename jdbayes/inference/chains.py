@@ -147,7 +147,6 @@ class Chains:
         trouble was that they were `sluggish`, move at full pace in every direction."""
         if sluggish:
             self.step_size, self.slowest = self.step_size / 2, 1.0
-            self.start_trading()
         else:
             self.acceptance = (1 + self.acceptance) / 2
         self._learn_from(draws, WINDOWS[3])

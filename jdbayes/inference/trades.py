@@ -83,7 +83,7 @@ class _Copy:
         moves = data.y[top] - data.x[top]
         return cls(plan.space, lattice, _Cells(data.x[top], moves, share * np.abs(moves) / 4))
 
-    def given(self, known: dict[str, Array]) -> "_Copy":
+    def given(self, known: dict[str, Leaf]) -> "_Copy":
         return replace(self, **known)
 
     def features_and_log_prior(self, z: Array) -> tuple[Array, Array]:

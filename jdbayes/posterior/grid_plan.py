@@ -92,8 +92,9 @@ class GridPlan(Plan):
             whole = substeps <= most + 1
             if not FEWEST_SPLIT < (~whole).sum() < len(whole):
                 break
-            pair = grids.table(whole), grids.part_of_reference(reference, theta, whole)
-            slope = errors(*(Target(self.space, grid) for grid in pair), theta[None])[1][0]
+            table = Target(self.space, grids.table(whole))
+            finer = Target(self.space, grids.part_of_reference(reference, theta, whole))
+            slope = errors(table, finer, theta[None])[1][0]
             if not np.abs(self.target.slope_in_z(mode, slope) @ self.response).max() < allowed:
                 break
             most += 1
