@@ -11,6 +11,7 @@ import jdbayes as jd
 from benchmarks.cases import CASES
 from benchmarks.vector_cases import VECTOR_CASES
 from jdbayes.inference.groups import ImputingGroup
+from jdbayes.inference.placement import Place
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.likelihoods.survey import survey
 from jdbayes.observations import read
@@ -41,7 +42,7 @@ with jax.enable_x64(True):
     seen = survey(plan.space, theta[0], *data.vectors, case.dt)
     likelihood = ImputedSkeleton.build(None, seen, seen.substeps(0.35))
     rngs = np.random.default_rng(0).spawn(options.chains)
-    group = ImputingGroup(Target(plan.space, likelihood), rngs, z)
+    group = ImputingGroup(Target(plan.space, likelihood), rngs, z, Place(slice(None)))
     group.settle()
     sweep = milliseconds(lambda: group.imputation.sweep(theta))
     gradient = milliseconds(lambda: group.evaluate(z[0]))

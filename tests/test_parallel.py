@@ -68,6 +68,7 @@ def test_two_processes_with_two_devices_each_make_the_draws_of_one(tmp_path):
         assert_allclose(saved["theta"], alone, rtol=1e-6)
 
 
+@pytest.mark.slow
 def test_intervals_shared_between_devices_give_the_exact_posterior(tmp_path):
     np.save(file := tmp_path / "values.npy", PATH)
     finish(start(INTERVALS, file))
