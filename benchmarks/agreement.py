@@ -27,7 +27,8 @@ for likelihood in ("grid", "skeleton"):
     began = time.perf_counter()
     draws = options.draws if likelihood == "skeleton" else None
     fit = jd.fit(data, dt=dt, likelihood=likelihood, draws=draws, progress=False)
-    print(f"{time.perf_counter() - began:.0f} s", *fit.summary().attrs["notes"][-3:], flush=True)
+    seconds, described = time.perf_counter() - began, fit.idata.attrs["likelihood"]
+    print(f"{described}: {seconds:.0f} s, {fit.diagnostics}", flush=True)
     sizes = fit.edge * np.array([1, 1.5, 2, 3])
     results.append(
         [fit.drift(states), fit.sigma(states), fit.jump_rate(states), fit.jump_rate(above=sizes)]

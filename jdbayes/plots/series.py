@@ -54,6 +54,7 @@ def jumps(fit: DiffusionFit, ax: Axes | None = None, coordinate: Any = 0) -> Axe
     ax.scatter(
         times[likely], values[likely], area, JUMP, alpha=0.6, linewidths=0, zorder=3, label=legend
     )
+    ax.margins(y=0.15)  # room for the legend
     ax.legend(loc="upper left", frameon=False)
     return ax
 

@@ -66,7 +66,7 @@ def next_value(fit: Fit, ax: Axes | None = None, quantile: float = 0.5) -> Axes:
     """The density of the next value, with its bands, after a state at this quantile."""
     data, (grid, shown) = fit.transitions, _grid(fit, 200)
     state = np.quantile(data.x, [quantile], method="nearest")
-    after = f"After {data.transform.inverse(state[:, None]).item():.3g}: {_lag_name(fit)}"
+    after = f"Given {_lag_name(fit)}: {data.transform.inverse(state[:, None]).item():.3g}"
     ax = labelled(ax, after, data.names[0], "density")
     bands(ax, shown, _density(fit, state, grid, 400)[:, :, 0])
     ax.legend(frameon=False)

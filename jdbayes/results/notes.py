@@ -6,6 +6,7 @@ import numpy as np
 
 from jdbayes.inference.run import Run
 from jdbayes.observations import Transitions
+from jdbayes.posterior.plan import NEGLIGIBLE
 from jdbayes.priors import AnyFrame
 from jdbayes.priors.vector_frame import VectorFrame
 
@@ -19,13 +20,17 @@ _CLOCKS = {
 }
 
 
+def _counted(count: float, noun: str) -> str:
+    return f"{count:.0f} {noun}{'s' * (count != 1)}"
+
+
 def _clock(data: Transitions) -> str:
     clock, longer = data.clock, int((data.step > 1.001 * data.dt).sum())
     steps = f"dt = {data.dt:g} {clock.unit}"
     if np.abs(data.step / data.dt - np.round(data.step / data.dt)).max() > 1e-6:
         steps = f"uneven steps of {data.step.min():.3g} to {data.step.max():.3g}, median {steps}"
     elif longer:
-        steps += f"; {longer} steps are longer"
+        steps += f", with {_counted(longer, 'longer step')}"
     calendar = "rows, one step apart" if clock.unit == "step" else clock.calendar
     rates = "" if data.discrete else f" Drift and rates are per {clock.unit}."
     return f"Clock: {_CLOCKS.get(calendar, calendar)}; {steps}.{rates}"
@@ -84,10 +89,10 @@ def notes(run: Run) -> Iterator[str]:
         resolution.append(f"{frame.levels} wavelet levels")
         yield from _weak_drift(data)
     if "jump_masses" in sites:
-        resolution.append(f"{sites['jump_masses'].size} sticks")
+        resolution.append(_counted(sites["jump_masses"].size, "stick"))
         yield f"Jumps: moves {_hole(frame)} count as drift and sigma."
     if "breaks" in sites or "intercepts" in sites:
-        resolution.append(f"{frame.used:.0f} component{'s' * (frame.used > 1)}")
+        resolution.append(_counted(frame.used, "component"))
     if "log_density" in run.report:
         yield "Rows: after each x, the next value's mean, sd, and log density at observed ranks."
     if data.dimension > 1:
@@ -96,6 +101,9 @@ def notes(run: Run) -> Iterator[str]:
             "the lower Cholesky factor at the median."
         )
     yield f"Resolution: {'; '.join(resolution)}."
-    if run.reference and not np.isnan(shift := run.diagnostics.shift.estimate):
-        yield f"A finer one ({run.reference}) would move these means by up to {shift:.2f} sd."
+    if run.reference and not np.isnan((shift := run.diagnostics.shift).estimate):
+        size = f"{shift.estimate:.2f} sd"
+        if shift.estimate > NEGLIGIBLE:
+            size += f", of which {max(shift.at_least, 0):.2f} is beyond the check's own noise"
+        yield f"A finer one ({run.reference}) would move these means by up to {size}."
     yield f"Verdict: {run.diagnostics}."
