@@ -25,8 +25,9 @@ COMMANDS = {
     "-m benchmarks.calibration": "grid euler --replicates 50",
     "-m benchmarks.recovery --seeds 3": "kinked --seeds 1",
     "-m benchmarks.recovery ou double_well state_dependent no_jumps spikes": None,
+    "-m benchmarks.recovery ou double_well --seeds 4 --forecasts": None,
     **{
-        f"-m benchmarks.recovery double_well --seeds 4 --forecasts --seen {seen!r}": None
+        f"-m benchmarks.recovery double_well --seeds 4 --seen {seen!r}": None
         for seen in ("even", "rounded", "missing", "exponential gaps")
     },
     "-m benchmarks.libraries": "--estimators jdbayes kramersmoyal --sizes 1000 --seeds 1",
