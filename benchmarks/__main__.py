@@ -31,7 +31,7 @@ COMMANDS = {
         for seen in ("even", "rounded", "missing", "exponential gaps")
     },
     "-m benchmarks.libraries": "--estimators jdbayes kramersmoyal --sizes 1000 --seeds 1",
-    **{f"-m benchmarks.agreement {name}": None for name in ("double_well", "henry_hub")},
+    **{f"-m benchmarks.agreement {name}": None for name in ("double_well --n 1000", "henry_hub")},
     **{f"-m benchmarks.dimensions rotating{d}": None for d in (2, 3, 5)},
     **{f"-m benchmarks.scaling rotating2 {n}": None for n in (5000, 50_000)},
     "-m benchmarks.markov convergence": "--sizes 300",
