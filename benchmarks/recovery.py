@@ -68,9 +68,10 @@ parser.add_argument("--seen", choices=UNTIDY, default="even", help="how the seri
 parser.add_argument("--forecasts", action="store_true", help="judge forecast intervals too")
 options = parser.parse_args()
 tables = []
-for name in options.cases:
-    seeds = range(options.first_seed, options.first_seed + options.seeds)
-    rows = pd.DataFrame([study(CASES[name], seed) for seed in seeds]).astype(float)
+for number, name in enumerate(options.cases):
+    # Cases that shared their seeds would share their luck, and pooling them would gain little.
+    seeds = options.first_seed + number * options.seeds + np.arange(options.seeds)
+    rows = pd.DataFrame([study(CASES[name], seed) for seed in seeds.tolist()]).astype(float)
     tables.append(rows)
     figures = [f"{column} {rows[column].mean():.3f} ± {rows[column].sem():.3f}" for column in rows]
     print(f"{name}: {', '.join(figures)}, slowest {rows.seconds.max():.0f}", flush=True)

@@ -50,6 +50,13 @@ def test_a_cycle_is_given_its_length():
     assert "every 24.1 steps (1 day)" in checked(series).check().findings["seasonality"]
 
 
+def test_a_cycle_that_shows_only_in_its_harmonics_is_given_its_whole_length():
+    day = 2 * np.pi * np.arange(N - 1) / 24
+    residuals = shocks(9)[1:] + 0.6 * np.sin(2 * day) + 0.4 * np.sin(3 * day)
+    found = find_problems(read(autoregression(shocks(9))), residuals[:, None])["seasonality"]
+    assert float(found.split("every ")[1].split()[0]) == pytest.approx(24, rel=0.02)
+
+
 def test_a_series_that_overshoots_is_called_no_sde():
     findings = checked(autoregression(shocks(8), -0.6)).check().findings
     assert "no SDE" in findings["calibration"]

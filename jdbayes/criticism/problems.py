@@ -20,6 +20,7 @@ LAGS = 10
 SMALLEST_CORRELATION = 0.04
 NEIGHBOURS = 16
 FEWEST_CYCLES = 4
+HARMONICS = ((4, 1), (4, 3), (4, 5), (3, 1), (3, 2), (3, 4), (2, 1), (2, 3), (2, 5))
 # What a model in discrete time can mend by looking further back.
 MORE_LAGS = ("observation_noise", "volatility_clustering", "memory")
 
@@ -120,10 +121,10 @@ def _seasonality(seen: Evidence) -> str | None:
     peaks[:FEWEST_CYCLES] = peaks[-1] = False
     if not peaks.any():
         return None
-    strongest, nearly = np.argmax(peaks * power), ndimage.binary_dilation(peaks)
-    # The strongest may be a harmonic of the cycle.
-    cycles = next(strongest / k for k in (4, 3, 2, 1) if nearly[round(strongest / k)])
-    steps = len(series) / cycles
+    strongest, nearly = np.argmax(peaks * power), np.flatnonzero(ndimage.binary_dilation(peaks))
+    # The strongest may be the k-th harmonic of the cycle. Then some other harmonic shows too.
+    shown = (k for k, other in HARMONICS if round(strongest * other / k) in nearly)
+    steps = len(series) * next(shown, 1) / strongest
     return (
         f"The surprises repeat about every {steps:.3g} steps ({steps * data.typical_step:.3g} "
         f"{data.clock.unit}). Try subtracting that cycle, or averaging over it."

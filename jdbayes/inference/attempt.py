@@ -6,12 +6,12 @@ import numpy as np
 from tqdm.auto import tqdm
 
 from jdbayes.inference.chains import WINDOWS, Chains, Interrupted
-from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS
+from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, rhat_and_ess
 from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, deepest_worthwhile
-from jdbayes.likelihoods.matrix import Matrix
+from jdbayes.likelihoods.matrix import DEAR_NODES, Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import thinned
 from jdbayes.posterior.grid_plan import GridPlan
@@ -25,9 +25,11 @@ EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
 # Chains that take more iterations than this to forget their state are tuned for that.
 SLOW, MOST_GLIDES = 7, 12
-# Beside a matrix of this size, or a skeleton, trades cost little, so they are made from the start.
-# Otherwise they wait until the chains prove slow.
-DEAR_NODES = 128
+
+
+def _divergent(draws: Draws) -> bool:
+    diverging = draws.named_stats()["diverging"]
+    return diverging.sum() > max(MAX_DIVERGENT_SHARE / 2 * diverging.size, 2)
 
 
 class Attempt:
@@ -42,6 +44,7 @@ class Attempt:
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan, chains, rng, bar.update)
         grid = target.likelihood
+        # Beside these, trades cost little. Otherwise they wait until the chains prove slow.
         if not self.on_grid or (isinstance(grid, Matrix) and len(grid.nodes) >= DEAR_NODES):
             self.chains.start_trading()
         early, self.hopeless = self.chains.warm_up(), False
@@ -69,6 +72,8 @@ class Attempt:
 
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
         """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
+        if kept and self.on_grid and self._is_slow():
+            self.chains.hasten(kept, self._memory)
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
         rest = 0 if kept or draws < 200 else 3 * draws // 4
@@ -79,34 +84,37 @@ class Attempt:
             self._keep(kept, interruption.draws)
             raise
         self._keep(kept, new)
-        stats = self.draws.named_stats()
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
-        divergent = stats["diverging"].sum() > max(MAX_DIVERGENT_SHARE / 2 * stats["lp"].size, 2)
-        if not self.on_grid and not self.chains.glides and self._is_slow():
+        divergent = _divergent(self.draws)
+        if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
             self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
         elif self.warm_ups_left and (struggling or divergent):
-            self._start_again(sluggish=False)
+            self.warm_ups_left -= 1
+            self._expect("warming up", sum(WINDOWS[-2:]))
+            self.chains.warm_up_again(self.draws)
+            # Many good draws are not thrown away for one hard stretch.
+            if self.draws.z.shape[1] <= self.first_draws or divergent:
+                self._sample(self.first_draws)
         elif rest:
             self._sample(rest, self.draws)
-        elif self.chains.slowest < 1 and self._is_slow():
-            self._start_again(sluggish=True)
 
     @property
     def _memory(self) -> float:
         return self.draws.z[..., 0].size / self.run.diagnostics.min_ess
 
-    def _is_slow(self) -> bool:
-        """Whether the first draws, if there are enough to tell, are slow to forget their state."""
+    def _is_slow(self, most: float = np.inf) -> bool:
+        """Whether the draws, if enough to tell and `most` at most, are slow to forget."""
         made = self.draws.z.shape[1]
         doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
-        return self.first_draws >= max(made, 100) and self._memory > doubt * SLOW
+        return most >= max(made, 100) and self.first_draws >= 100 and self._memory > doubt * SLOW
 
-    def _start_again(self, sluggish: bool) -> None:
-        self.warm_ups_left -= not sluggish
-        self._expect("warming up", sum(WINDOWS[-2:]))
-        self.chains.warm_up_again(self.draws, sluggish)
-        self._sample(self.first_draws)
+    def _drop_burn_in(self) -> None:
+        """If the later half is worth more than all the draws, the chains had not yet settled."""
+        half, whole = self.draws.z.shape[1] // 2, self.run
+        later = rhat_and_ess(columns(whole.report)[:, half:])[1].min()
+        if self.on_grid and not whole.diagnostics.mixed and later > whole.diagnostics.min_ess:
+            self._keep(None, self.draws.since(half))
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
@@ -123,16 +131,23 @@ class Attempt:
         self.bar.set_description("checking")
         self.shift = self.plan.shift(self.target, self.draws.z, columns(self.run.report))
 
+    @property
+    def _most_draws(self) -> int:
+        effort = (1 + self.chains.glides) * 2**self.chains.doublings
+        return min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count
+
     def converge(self) -> None:
         checked = self.draws
-        most = min(MOST_DRAWS, MOST_SWEEPS // (1 + self.chains.glides)) // self.count
-        while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < most:
+        while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < (
+            most := self._most_draws
+        ):
             reachable = self.run.diagnostics.min_ess * most / made
             if reachable < MIN_ESS / 4:
                 break
             if self._memory > SLOW or made > 2 * self.first_draws:
                 self.chains.start_trading()
             self._sample(min(made // 3, most - made), self.draws)
+            self._drop_burn_in()
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
             self._check_resolution()
 

@@ -10,7 +10,13 @@ from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.trades import Trades, can_trade
-from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning, depth_to_turn, safest_step
+from jdbayes.inference.tuning import (
+    MAX_TREE_DEPTH,
+    Tuning,
+    depth_to_turn,
+    doublings_for,
+    safest_step,
+)
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import in_turns, on_all_cores, thinned
 from jdbayes.posterior.mode import curvature_root
@@ -23,8 +29,6 @@ WINDOWS = (8, 17, 75, 15)
 # Seven longer steps could come full circle, and hide their U-turn.
 LONGEST_STEP = 0.75
 DISPERSION = 1.5
-# The pace of the most awkward directions, as a share of the others'.
-SLOWEST = 0.3
 PRECISION_DRAWS = 8
 # Chains that glide advance by their sweeps, and long trajectories are wasted on them.
 DEEPEST_AFTER_GLIDES = 4
@@ -72,7 +76,7 @@ class Chains:
         self.tuning = Tuning.of(laplace.mode, laplace.root, float(swings))
         self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
-        self.glides, self.refitted, self.slowest = 0, False, SLOWEST if swings else 1.0
+        self.glides, self.doublings, self.refitted = 0, 0, False
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -94,12 +98,21 @@ class Chains:
             self.tick(len(group.z))
             yield draw
 
-    def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
+    def _limited(self, adapt: bool, deepest: int) -> Tuning:
+        """The tuning, with the depth at which its trees stop."""
+        if self.doublings and not adapt:
+            deepest = depth_to_turn(safest_step(self.step_size)) + self.doublings
+            return self.tuning._replace(
+                deepest=np.int64(min(deepest, MAX_TREE_DEPTH)), turns=np.False_
+            )
         if self.refitted:  # a tree that comes full circle can miss its U-turn, again and again
             deepest = min(deepest, depth_to_turn(self.step_size * (1.3 if adapt else 0.5)))
         if self.glides:
             deepest = min(deepest, DEEPEST_AFTER_GLIDES)
-        tuning = jax.device_put(self.tuning._replace(deepest=np.int64(deepest)))
+        return self.tuning._replace(deepest=np.int64(deepest))
+
+    def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
+        tuning = jax.device_put(self._limited(adapt, deepest))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
@@ -132,7 +145,7 @@ class Chains:
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
         z, gradient = np.concatenate(draws.z), np.concatenate(draws.gradient)
-        self.tuning, self.refitted = self.tuning.refitted(z, gradient, self.slowest), True
+        self.tuning, self.refitted = self.tuning.refitted(z, gradient), True
         return self.run(count, adapt=True)
 
     def warm_up(self) -> Draws:
@@ -140,17 +153,19 @@ class Chains:
         self.run(WINDOWS[0], adapt=True)
         draws = self._learn_from(self.run(WINDOWS[1], adapt=True), WINDOWS[2])
         self._learn_from(draws, WINDOWS[3])
-        return Draws(*(rows[:, WINDOWS[2] // 3 :] for rows in draws))
+        return draws.since(WINDOWS[2] // 3)
 
-    def warm_up_again(self, draws: Draws, sluggish: bool) -> None:
-        """Learn from draws that were not good enough to keep. Then take shorter steps or, if the
-        trouble was that they were `sluggish`, move at full pace in every direction."""
-        if sluggish:
-            self.step_size, self.slowest = self.step_size / 2, 1.0
-        else:
-            self.acceptance = (1 + self.acceptance) / 2
+    def warm_up_again(self, draws: Draws) -> None:
+        """Learn from draws that were not good enough to keep, and take shorter steps."""
+        self.acceptance = (1 + self.acceptance) / 2
         self._learn_from(draws, WINDOWS[3])
         self.run(WINDOWS[2], adapt=True)
+
+    def hasten(self, draws: Draws, memory: float) -> None:
+        """Learn from draws that were slow to forget their state, and go further in each."""
+        self.start_trading()
+        self._learn_from(draws, WINDOWS[3])
+        self.doublings = max(self.doublings, doublings_for(memory))
 
     def start_trading(self) -> None:
         for group in self.groups if can_trade(self.plan.space) else ():

@@ -35,6 +35,9 @@ class Draws(NamedTuple):
     def followed_by(self, later: "Draws") -> "Draws":
         return Draws(*(np.concatenate(pair, axis=1) for pair in zip(self, later, strict=True)))
 
+    def since(self, start: int) -> "Draws":
+        return Draws(*(rows[:, start:] for rows in self))
+
     def named_stats(self) -> dict[str, np.ndarray]:
         types = {"n_steps": int, "tree_depth": int, "diverging": bool}
         columns = zip(Stats._fields, np.moveaxis(self.stats, -1, 0), strict=True)
@@ -85,9 +88,9 @@ class Group:
     def _regression(self, chain: int, z: Floats) -> tuple[Floats, Floats, Floats]:
         return jax.device_get(_regression(self.target, self.bridges, chain, self.target.theta(z)))
 
-    def _move_nets(self) -> None:
+    def _move_nets(self, remesh: bool = True) -> None:
         if self.nets:
-            self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression)
+            self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression, remesh)
 
     def _gibbs(self, root: Floats, step_size: Floats, glides: int) -> None:
         """Move whatever NUTS does not."""
@@ -138,9 +141,9 @@ class ImputingGroup(Group):
         potential, gradient = self._at(np.tile(z, (len(self.z), 1)))
         return potential[0], gradient[0]
 
-    def _sweep(self) -> None:
+    def _sweep(self, remesh: bool = True) -> None:
         self.bridges = self.imputation.sweep(self.target.theta(self.z))
-        self._move_nets()
+        self._move_nets(remesh)
 
     def settle(self) -> None:
         for _ in range(SKELETON_BURN_IN):
@@ -150,7 +153,7 @@ class ImputingGroup(Group):
         momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
         for _ in range(glides):
-            self._sweep()
+            self._sweep(remesh=False)
             end = self._leapfrog(root, self.z, momentum, step_size, count)
             accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
             self.z = np.where(accepted, end.z, self.z)

@@ -5,7 +5,7 @@ from typing import NamedTuple
 import jax
 import jax.numpy as jnp
 from jax import Array
-from numpyro.infer.hmc_util import IntegratorState, build_tree, euclidean_kinetic_energy
+from numpyro.infer.hmc_util import IntegratorState, build_tree
 
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning
 from jdbayes.likelihoods.bridge import Bridge
@@ -38,7 +38,7 @@ def _step(
 
     Entries of z whose rows of the root are zero stay as they are.
     """
-    centre, root, inverse_root, frequency, deepest = tuning
+    centre, root, inverse_root, frequency, deepest, turns = tuning
     here = inverse_root @ (z - centre)
     evaluate = jax.value_and_grad(lambda v: target.potential(z + root @ (v - here)))
 
@@ -54,9 +54,10 @@ def _step(
     momentum_key, tree_key = jax.random.split(jax.random.wrap_key_data(key))
     momentum = jax.random.normal(momentum_key, here.shape)
     start = IntegratorState(here, momentum, potential, gradient @ root)
-    unit, depths = jnp.ones_like(here), (deepest, MAX_TREE_DEPTH)
+    # This metric serves only NumPyro's test for a U-turn, which NaN never meets.
+    metric, depths = jnp.where(turns, jnp.ones_like(here), jnp.nan), (deepest, MAX_TREE_DEPTH)
     tree = build_tree(
-        leapfrog, euclidean_kinetic_energy, start, unit, step_size, tree_key, max_tree_depth=depths
+        leapfrog, lambda _, r: r @ r / 2, start, metric, step_size, tree_key, max_tree_depth=depths
     )
     stats = Stats(
         lp=-tree.z_proposal_pe,

@@ -25,6 +25,8 @@ from jdbayes.numerics import TINY, Floats, Leaf
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
 UNDERFLOW = -680.0
+# From this size on, a matrix takes longer to use than to compile.
+DEAR_NODES = 128
 
 
 def nodes_needed(axis: Axis, squarings: int, halvings: int = 0) -> float:
@@ -104,7 +106,7 @@ class Matrix:
     weights: Leaf
     squarings: int
     halvings: int
-    # Squarings beyond those wanted are masked, so that neighbouring choices share compiled code.
+    # A small matrix may mask one squaring, so that neighbouring choices share compiled code.
     most_squarings: int = jax.tree.static()
     short: Table | None = None
     precision: type = jax.tree.static(default=np.float64)
@@ -127,7 +129,7 @@ class Matrix:
             count = max(count, TIME_POINTS)
         places = axis.position(x, size), axis.position(y, size)
         stencil = Stencil(*places, (size, size), time_shares(steps, times[:count]))
-        sizes = squarings, halvings, (squarings - halvings) | 1
+        sizes = squarings, halvings, (squarings - halvings) | (size < DEAR_NODES)
         span = 1 / float(np.mean(1 / steps))
         return cls(*axis.nodes(size), dt, span, stencil.summed_weights(), *sizes), stencil
 

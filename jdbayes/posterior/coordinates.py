@@ -27,6 +27,7 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.markov import Kernel
 from jdbayes.numerics import Floats, Leaf, compiled
 from jdbayes.posterior.blocks import BLOCKS, Change, Factored, Spectral
+from jdbayes.priors.kernels import Flattened, Shapes
 from jdbayes.priors.net import Nets
 
 SUFFIX = "_whitened"
@@ -171,6 +172,22 @@ def realise_with_density(
         total += law.log_prob(natural).sum()
         total += dist.biject_to(law.support).log_abs_det_jacobian(theta[name], natural).sum()
     return process, total
+
+
+def kernels_in_order(model: Prior, frame: Any, theta: dict[str, Array]) -> dict[str, Array]:
+    """The same process, with the kernels of a scalar jump mixture numbered by their size."""
+    trace = _traced(lambda: model.prior(frame), partial(_constrained, theta))[1]
+    laws = {name: law for name in theta if isinstance(law := trace[name]["fn"], Flattened)}
+    natural = {name: law.natural(theta[name])[0] for name, law in laws.items()}
+    sizes = [natural[name][0] for name, law in laws.items() if isinstance(law, Shapes)]
+
+    def renumbered(site: dict[str, Any]) -> Array:
+        if site["name"] not in laws:
+            return _constrained(theta, site)
+        return site["fn"].flatten(natural[site["name"]][..., sizes[0].argsort(0), np.arange(2)])
+
+    trace = _traced(lambda: model.prior(frame), renumbered)[1]
+    return theta | {name: trace[name]["value"] for name in laws}
 
 
 def log_prior(model: Prior, frame: Any, theta: Array) -> Array:

@@ -121,7 +121,10 @@ class GridPlan(Plan):
             shift = Shift.of(slopes, response)
             if not shift.at_least < NEGLIGIBLE < shift.at_most:
                 break
-        return shift
+        if target.tilt is None:
+            return shift
+        # Between grids, noise is only an error that varies from draw to draw. It excuses little.
+        return shift._replace(at_least=max(shift.at_least, shift.estimate - NEGLIGIBLE))
 
     def describe_reference(self) -> str:
         return self.reference.likelihood.describe()
@@ -138,10 +141,12 @@ class GridPlan(Plan):
     def needs_tilt(self, z: Floats) -> bool:
         """Whether the error at a few of these draws of the posterior could shift it."""
         theta = self.target.theta(some := thinned(z, TILT_DRAWS))
-        if self.is_futile or (error := self.error(theta)) < NEGLIGIBLE:
+        if self.is_futile:
             return False
-        slopes = errors(self.target, self.reference, theta)[1]
-        shift = Shift.of(np.array(list(map(self.target.slope_in_z, some, slopes))), self.response)
+        values, slopes = errors(self.target, self.reference, theta)
+        if (error := values.std()) < NEGLIGIBLE:
+            return False
+        shift = self._shift(some, slopes, self.response)
         return not (error < 4 * NEGLIGIBLE and shift.estimate < 0.7 * NEGLIGIBLE)
 
     def is_hopeless(self, theta: Floats) -> bool:

@@ -9,10 +9,11 @@ import jax
 import numpy as np
 import optax
 from jax import Array
+from jax.flatten_util import ravel_pytree
 
 from jdbayes.numerics import Floats, compiled, on_all_cores, pad_to
-from jdbayes.posterior.coordinates import Whitening, non_centred
-from jdbayes.posterior.target import Target
+from jdbayes.posterior.coordinates import Whitening, kernels_in_order, non_centred
+from jdbayes.posterior.target import Space, Target
 
 type Objective = Callable[[Floats], tuple[float, Floats]]
 
@@ -138,6 +139,26 @@ def at_fixed_amplitudes(
     return minimise(target, start, axes if root is None else root, axes)
 
 
+@partial(compiled, tiny=True)
+def _to_order(space: Space, theta: Array) -> Array:
+    """The change in z that numbers the kernels by their size."""
+    ordered = kernels_in_order(space.model, space.frame, space.whitening.by_site(theta))
+    return (ravel_pytree(ordered)[0] - theta) / ravel_pytree(space.whitening.scale)[0]
+
+
+def _untangled(found: Laplace) -> Laplace:
+    """A search may drag one kernel past another. The prior then makes that a false mode, which is
+    far less probable than the true one but which chains seldom leave."""
+    target, mode = found.target, found.mode
+    if not target.space.whitening.mask("kernels").any():
+        return found
+    change = np.asarray(_to_order(target.space, target.theta(mode)))
+    if np.abs(change).max() < 1e-6:
+        return found
+    rival = at_fixed_amplitudes(target, mode + change)
+    return min(found, rival, key=lambda own: target.evaluate(own.mode)[0])
+
+
 def freed(conditional: Laplace) -> Laplace:
     """The target whitened around such a fit, and its mode over the hyperparameters too."""
     space = conditional.target.space
@@ -161,4 +182,4 @@ def approximate(target: Target) -> Laplace:
 
     The joint mode is useless before whitening, because the amplitudes collapse.
     """
-    return freed(at_fixed_amplitudes(target))
+    return freed(_untangled(at_fixed_amplitudes(target)))

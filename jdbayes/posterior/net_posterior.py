@@ -51,9 +51,12 @@ class NetPosterior:
         base, parts = self.weights(member.mesh)
         return base + sum(map(Quadratic.at, parts, member.values))
 
+    def _line(self, mesh: Mesh) -> Line:
+        return Line.of(self.weights(mesh)[1][0], mesh.top)
+
     @cached_property
     def _lines(self) -> list[Line]:
-        return [Line.of(self.weights(mesh)[1][0], mesh.top) for mesh in self.nets.meshes]
+        return list(map(self._line, self.nets.meshes))
 
     def log_evidence(self) -> Floats:
         """Of each mesh, for functions of one argument."""
@@ -62,8 +65,12 @@ class NetPosterior:
             [self.weights(m)[0] + line.log_total - _log_count(m.shape, m.top) for m, line in pairs]
         )
 
-    def moved(self, member: Member, rng: np.random.Generator, sweeps: int = 2) -> Member:
+    def moved(
+        self, member: Member, rng: np.random.Generator, sweeps: int = 2, remesh: bool = True
+    ) -> Member:
         """An exact draw for one argument, and otherwise Gibbs sweeps on the member's own mesh."""
+        if self.nets.signature.arguments == 1 and not remesh:
+            return Member(member.mesh, self._line(member.mesh).draw(rng)[None])
         if self.nets.signature.arguments == 1:
             pick = rng.choice(len(self._lines), p=special.softmax(self.log_evidence()))
             return Member(self.nets.meshes[pick], self._lines[pick].draw(rng)[None])

@@ -83,6 +83,10 @@ class Plan:
         moves = values[1:] - values[0]
         return root @ moves / np.linalg.norm(moves, axis=0)
 
+    def _shift(self, z: Floats, slopes: Floats, response: Floats) -> Shift:
+        """From the gradients in theta of a likelihood's error, at these rows of z."""
+        return Shift.of(np.array(list(map(self.laplace.target.slope_in_z, z, slopes))), response)
+
     def substeps(self, refinements: float) -> Integers:
         """More where the process is rougher. Each refinement doubles them."""
         # The bias goes as roughness^2 per sub-step, and the posterior sd as 1 / sqrt(n).

@@ -69,9 +69,6 @@ class VectorPlan(Plan):
 
         return np.array([one(0), *on_all_cores(one, range(1, len(theta)))])
 
-    def _shift(self, z: Floats, slopes: Floats, response: Floats) -> Shift:
-        return Shift.of(np.array(list(map(self.laplace.target.slope_in_z, z, slopes))), response)
-
     def _refined(self, refinements: float, share: float) -> float:
         """The fewest refinements expected to leave at most this share of the error of these."""
         levels = refinements + np.linspace(0, 2, 81)

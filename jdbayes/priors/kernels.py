@@ -34,7 +34,7 @@ def _side_mean(values: Array) -> Array:
     return values.mean(-2, keepdims=True)
 
 
-class _Flattened(dist.Distribution):
+class Flattened(dist.Distribution):
     """A law restated in other coordinates. Subclasses give the law and the map both ways."""
 
     def __init__(self, start: Array) -> None:
@@ -71,7 +71,7 @@ class _Flattened(dist.Distribution):
         return self.natural(numpyro.sample(name, self, infer=infer))[0]
 
 
-class LogMasses(_Flattened):
+class LogMasses(Flattened):
     """Logs of total * weights: a log-normal total and truncated stick-breaking weights.
 
     The breaks are Beta(1, concentration), and the last weight takes what remains. `visible` says
@@ -108,7 +108,7 @@ class LogMasses(_Flattened):
         return value - self._shift(value), 0.0
 
 
-class Shapes(_Flattened):
+class Shapes(Flattened):
     """Independent normals for the kernels' log sizes, stacked on their log relative widths.
 
     `weight` is each kernel's share of its side.
