@@ -15,7 +15,7 @@ from jdbayes.numerics import cores
 
 # Each command, and what the quick mode adds to it; or None, to leave it out there.
 COMMANDS = {
-    "-m benchmarks.speed": "",
+    "-m benchmarks.speed": "--seeds 3002",
     **{f"-m benchmarks.speed --long {n}": None for n in (10**6, 10**7)},
     "-m benchmarks.speed --skeleton --draws 1500": None,
     "-m benchmarks.memory": None,

@@ -20,6 +20,9 @@ parser.add_argument(
     "--skeleton", action="store_true", help="the skeleton against 8 sub-steps, at n = 1,000"
 )
 parser.add_argument("--draws", type=int, default=2000, help="of the baseline, with --skeleton")
+parser.add_argument(
+    "--seeds", type=int, nargs="+", default=[3002, 3003, 3004], help="of the later calls' series"
+)
 options = parser.parse_args()
 case, compilations = CASES[options.case], []
 jax.monitoring.register_event_duration_secs_listener(
@@ -71,8 +74,13 @@ elif options.skeleton:
     print(f"{speed / theirs:.0f} times the baseline's ESS per second and core")
 else:
     first = timed_fit("first call", case.simulate(5000, seed=3001))[0]
-    paths = case.simulate(5000, seed=3002)
-    _, speed, truth = timed_fit("second call", paths)
-    seconds, theirs = timed_baseline(paths, truth, 1, [500, 1000, 2000])
-    print(f"second call: {speed / theirs:.0f} times the baseline's ESS per second and core")
-    print(f"first call: {first / seconds:.2f} of the baseline's time")
+    rows = []
+    for seed in options.seeds:
+        paths = case.simulate(5000, seed)
+        _, speed, truth = timed_fit("later call", paths)
+        seconds, theirs = timed_baseline(paths, truth, 1, [500, 1000, 2000])
+        rows.append((speed / theirs, first / seconds))
+    ratio, share = np.exp(np.log(rows).mean(0))
+    each = np.round(rows)[:, 0]
+    print(f"later calls: {ratio:.0f} times the baseline's ESS per second and core, from {each}")
+    print(f"first call: {share:.2f} of the baseline's time")

@@ -20,7 +20,7 @@ from jdbayes.likelihoods import step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.stencil import TIME_POINTS, Stencil, time_shares
 from jdbayes.likelihoods.table import Table
-from jdbayes.numerics import TINY, Floats, Leaf
+from jdbayes.numerics import TINY, Floats, Leaf, round_up_finely
 
 # A normal density narrower than this many cells is not integrated well by its values at nodes.
 NARROWEST = 0.5
@@ -127,6 +127,8 @@ class Matrix:
         count = int(np.searchsorted(times, steps.max() * (1 - 1e-9))) + 1
         if time_shares(steps, times).nnz > len(steps):
             count = max(count, TIME_POINTS)
+        if count > 8:  # so that similar clocks share compiled code
+            count = round_up_finely(count, 4)
         places = axis.position(x, size), axis.position(y, size)
         stencil = Stencil(*places, (size, size), time_shares(steps, times[:count]))
         sizes = squarings, halvings, (squarings - halvings) | (size < DEAR_NODES)

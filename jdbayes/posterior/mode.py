@@ -146,7 +146,7 @@ def _to_order(space: Space, theta: Array) -> Array:
     return (ravel_pytree(ordered)[0] - theta) / ravel_pytree(space.whitening.scale)[0]
 
 
-def _untangled(found: Laplace) -> Laplace:
+def untangled(found: Laplace) -> Laplace:
     """A search may drag one kernel past another. The prior then makes that a false mode, which is
     far less probable than the true one but which chains seldom leave."""
     target, mode = found.target, found.mode
@@ -182,4 +182,4 @@ def approximate(target: Target) -> Laplace:
 
     The joint mode is useless before whitening, because the amplitudes collapse.
     """
-    return freed(_untangled(at_fixed_amplitudes(target)))
+    return freed(untangled(at_fixed_amplitudes(target)))
