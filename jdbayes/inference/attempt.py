@@ -27,9 +27,9 @@ FEWEST_DRAWS = 8
 SLOW, MOST_GLIDES = 7, 12
 
 
-def _divergent(draws: Draws) -> bool:
+def _divergent(draws: Draws, share: float) -> bool:
     diverging = draws.named_stats()["diverging"]
-    return diverging.sum() > max(MAX_DIVERGENT_SHARE / 2 * diverging.size, 2)
+    return diverging.sum() > max(share * diverging.size, 2)
 
 
 class Attempt:
@@ -85,7 +85,9 @@ class Attempt:
             raise
         self._keep(kept, new)
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
-        divergent = _divergent(self.draws)
+        # Many good draws are not thrown away for one hard stretch.
+        late = self.draws.z.shape[1] > self.first_draws
+        divergent = _divergent(self.draws, MAX_DIVERGENT_SHARE * (0.8 if late else 0.5))
         if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
             self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
@@ -93,8 +95,7 @@ class Attempt:
             self.warm_ups_left -= 1
             self._expect("warming up", sum(WINDOWS[-2:]))
             self.chains.warm_up_again(self.draws)
-            # Many good draws are not thrown away for one hard stretch.
-            if self.draws.z.shape[1] <= self.first_draws or divergent:
+            if divergent or not late:
                 self._sample(self.first_draws)
         elif rest:
             self._sample(rest, self.draws)
@@ -108,13 +109,6 @@ class Attempt:
         made = self.draws.z.shape[1]
         doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
         return most >= max(made, 100) and self.first_draws >= 100 and self._memory > doubt * SLOW
-
-    def _drop_burn_in(self) -> None:
-        """If the later half is worth more than all the draws, the chains had not yet settled."""
-        half, whole = self.draws.z.shape[1] // 2, self.run
-        later = rhat_and_ess(columns(whole.report)[:, half:])[1].min()
-        if self.on_grid and not whole.diagnostics.mixed and later > whole.diagnostics.min_ess:
-            self._keep(None, self.draws.since(half))
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
@@ -131,23 +125,28 @@ class Attempt:
         self.bar.set_description("checking")
         self.shift = self.plan.shift(self.target, self.draws.z, columns(self.run.report))
 
-    @property
-    def _most_draws(self) -> int:
-        effort = (1 + self.chains.glides) * 2**self.chains.doublings
-        return min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count
+    def _drop_burn_in(self) -> int:
+        """If the later half is worth more than all the draws, the chains had not yet settled.
+        Returns how many of each chain's were dropped."""
+        half, whole = self.draws.z.shape[1] // 2, self.run.diagnostics
+        if not self.on_grid or whole.mixed or 2 * half < self.first_draws:
+            return 0
+        if rhat_and_ess(columns(self.run.report)[:, half:])[1].min() <= whole.min_ess:
+            return 0
+        self._keep(None, self.draws.since(half))
+        return half
 
     def converge(self) -> None:
-        checked = self.draws
-        while not self.run.diagnostics.mixed and (made := self.draws.z.shape[1]) < (
-            most := self._most_draws
-        ):
-            reachable = self.run.diagnostics.min_ess * most / made
-            if reachable < MIN_ESS / 4:
+        checked, dropped = self.draws, 0
+        while not self.run.diagnostics.mixed:
+            made, effort = self.draws.z.shape[1], (1 + self.chains.glides) << self.chains.doublings
+            most = min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count - dropped
+            if made >= most or self.run.diagnostics.min_ess * most / made < MIN_ESS / 4:
                 break
             if self._memory > SLOW or made > 2 * self.first_draws:
                 self.chains.start_trading()
             self._sample(min(made // 3, most - made), self.draws)
-            self._drop_burn_in()
+            dropped += self._drop_burn_in()
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws
             self._check_resolution()
 
