@@ -72,9 +72,25 @@ def test_the_series_is_the_sum_of_its_wavelets(d):
     assert_allclose(values, total, atol=1e-3)
 
 
-@pytest.mark.parametrize("d", [1, 2])
+def test_a_series_too_large_to_hold_whole_keeps_its_pairs():
+    corners = np.array(list(itertools.product((-0.4, 1.1), repeat=3)))
+
+    @jax.jit
+    def drawn():
+        inside = handlers.seed(UniformWavelets().draw, 0)("f", Signature(3, 3)).inside
+        return jax.vmap(inside)(corners).reshape(2, 2, 2, 3)
+
+    in_pair = np.diff(np.diff(drawn(), axis=0), axis=2)
+    assert np.abs(in_pair).min() > 1e-3
+    assert_allclose(np.diff(in_pair, axis=1), 0, atol=1e-10)
+
+
+SMALL_NET = Net(radii=(1, 2), levels=(0,), bound=6)
+
+
 @pytest.mark.parametrize(
-    "prior", [UniformWavelets(), Net(radii=(1, 2), levels=(0,), bound=6)], ids=type
+    ("prior", "d"),
+    [*itertools.product([UniformWavelets(), SMALL_NET], [1, 2]), (UniformWavelets(), 4)],
 )
 def test_every_draw_is_within_its_constants_and_points_inward(prior, d):
     rng, (bound, slope, radius) = np.random.default_rng(d), prior.constants(Signature(d, d))

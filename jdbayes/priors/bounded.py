@@ -3,7 +3,7 @@
 import itertools
 import math
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import NamedTuple
 
 import jax
@@ -13,7 +13,7 @@ import numpyro
 from jax import Array
 
 from jdbayes.arguments import check_count, check_positive
-from jdbayes.limits import MOST_VALUES, check_size
+from jdbayes.limits import MOST_PARAMETERS, MOST_VALUES, check_size
 from jdbayes.priors import daubechies, sites
 
 RESOLUTION = 8
@@ -32,6 +32,11 @@ class Signature(NamedTuple):
     @property
     def arguments(self) -> int:
         return self.states + len(self.reaches)
+
+    def of(self, some: tuple[int, ...]) -> "Signature":
+        """A function of the arguments with these numbers alone."""
+        reaches = tuple(self.reaches[i - self.states] for i in some if i >= self.states)
+        return Signature(len(some) - len(reaches), self.outputs, reaches)
 
 
 class Drawn(NamedTuple):
@@ -89,6 +94,8 @@ class UniformWavelets(BoundedPrior):
         spacing: The distance between neighbouring scaling functions. By default 4 for a function
             of one argument, and otherwise 2.
         radii: The radius is uniform between these.
+        order: The function is a sum of such series, one in each set of so many arguments. By
+            default that is all of them, or else as many as the limit on parameters allows.
     """
 
     bound: float = 15.0
@@ -97,12 +104,15 @@ class UniformWavelets(BoundedPrior):
     spacing: float | None = None
     radii: tuple[float, float] = (4.0, 6.0)
     family: str = "db4"
+    order: int | None = None
 
     def __post_init__(self) -> None:
         super().__post_init__()
         check_positive("bound", self.bound)
         if self.spacing is not None:
             check_positive("spacing", self.spacing)
+        if self.order is not None:
+            check_count("order", self.order, 1)
         if self.levels is not None:
             check_count("levels", self.levels, 0, 8)
         if self.smoothness is not None and check_positive("smoothness", self.smoothness) <= 1:
@@ -126,6 +136,24 @@ class UniformWavelets(BoundedPrior):
         ends = (math.ceil(reach / self._spacing(signature) * 2**level) for reach in reaches)
         return [range(1 - end - daubechies.support(self.family), end) for end in ends]
 
+    def _terms(self, signature: Signature) -> list[tuple["UniformWavelets", tuple[int, ...]]]:
+        """Each series, and the numbers of its arguments."""
+        p, levels = signature.arguments, len(self._decays(signature))
+        own = replace(self, spacing=self._spacing(signature), levels=levels)
+        for order in range(min(self.order or p, p), 0, -1):
+            terms = list(itertools.combinations(range(p), order))
+            count = sum(own._count(signature.of(some)) for some in terms)
+            if self.order or count <= MOST_PARAMETERS:
+                break
+        return [(own, some) for some in terms]
+
+    def _count(self, signature: Signature) -> int:
+        def shifts(level: int) -> int:
+            return signature.outputs * math.prod(map(len, self._shifts(signature, level)))
+
+        levels = range(len(self._decays(signature)))
+        return shifts(0) + (2**signature.arguments - 1) * sum(map(shifts, levels))
+
     def _finest(self, name: str, signature: Signature) -> Array:
         """The coefficients (*shift, output) of the whole series in the finest scaling functions."""
 
@@ -148,12 +176,9 @@ class UniformWavelets(BoundedPrior):
                 total += part
         return total
 
-    def draw(self, name: str, signature: Signature) -> Drawn:
+    def _series(self, name: str, signature: Signature) -> Callable[[Array], Array]:
         finest, levels = self._finest(name, signature), len(self._decays(signature))
-        (radius, most), width = self.radii, daubechies.support(self.family)
-        if signature.states and radius < most:
-            share = sites.uniform(f"{name}_radius_site", (), lead=1.0)
-            radius = numpyro.deterministic(f"{name}_radius", radius + (most - radius) * share)
+        width = daubechies.support(self.family)
         # Row i holds, i / 2^RESOLUTION into a cell, the functions that overlap it.
         ticks = np.arange(2**RESOLUTION + 1)[:, None] + 2**RESOLUTION * np.arange(width)[::-1]
         table = daubechies.dyadic_values(self.family, RESOLUTION)[0][ticks]
@@ -170,9 +195,30 @@ class UniformWavelets(BoundedPrior):
                 value = (jnp.moveaxis(value, 0, -1) * weights).sum(-1)
             return value
 
+        return inside
+
+    def draw(self, name: str, signature: Signature) -> Drawn:
+        terms, (radius, most) = {}, self.radii
+        for own, some in self._terms(signature):
+            whole = len(some) == signature.arguments
+            label = name if whole else "_".join([name, *map(str, some)])
+            terms[some] = own._series(label, signature.of(some))
+        if signature.states and radius < most:
+            share = sites.uniform(f"{name}_radius_site", (), lead=1.0)
+            radius = numpyro.deterministic(f"{name}_radius", radius + (most - radius) * share)
+
+        def inside(point: Array) -> Array:
+            values = [series(jnp.stack([point[i] for i in some])) for some, series in terms.items()]
+            return sum(values[1:], values[0])
+
         return Drawn(inside, lambda x: _onto_ball(x, jnp.asarray(radius)))
 
     def constants(self, signature: Signature) -> Constants:
+        each = [own._bound_and_slope(signature.of(some)) for own, some in self._terms(signature)]
+        bound, slope = np.sum(each, 0).tolist()
+        return Constants(bound, slope, self.radii[1] + CORNER)
+
+    def _bound_and_slope(self, signature: Signature) -> tuple[float, float]:
         decays, p = self._decays(signature), signature.arguments
         heights, slopes = daubechies.overlaps(self.family, RESOLUTION + len(decays))
         steepest = slopes[0] * heights[0] ** (p - 1)
@@ -182,4 +228,4 @@ class UniformWavelets(BoundedPrior):
             signature
         )
         scale = self.bound * math.sqrt(signature.outputs)
-        return Constants(scale * bound, scale * slope * math.sqrt(p), self.radii[1] + CORNER)
+        return scale * bound, scale * slope * math.sqrt(p)

@@ -75,7 +75,7 @@ def _drift(model: Model, d: int) -> dict[int, Verdict]:
         return {
             1: certified("its coefficients are bounded", steepest**2),
             2: certified(f"beyond {2 * (radius + bound / part.pull):.4g}", part.pull / 2),
-            3: certified("for truths within its bound, levels and radii"),
+            3: certified("for truths within its bound and truncation"),
         }
     if isinstance(part, WaveletDrift):
         return {
@@ -107,7 +107,7 @@ def _jump_function(jump: Any, support: JumpSet | None) -> dict[int, Verdict]:
         6: certified("only its values on the set of marks matter"),
         8: certified("it is constant along rays beyond a radius", radius),
         9: certified("its slope has a floor", math.exp(-2 * bound)),
-        10: certified("for truths within its bound, levels and radii"),
+        10: certified("for truths within its bound and truncation"),
     }
 
 
