@@ -53,6 +53,15 @@ def test_draws_density_and_kernels_describe_one_law(kind, d):
         assert (np.abs((draws**power).mean(0) - exact) < 4 * stats.sem(draws**power)).all()
 
 
+def test_a_mixture_of_many_coordinates_has_a_small_rule_and_other_laws_are_refused():
+    draws, (points, weight, *_) = draws_of(law := mixture(5)), jax.jit(lambda: law.cloud(3))()
+    assert len(points) < 10_000
+    for of in (lambda z: z, lambda z: z**2, lambda z: np.linalg.norm(z, axis=1) < 2):
+        assert (np.abs(weight @ of(points) - of(draws).mean(0)) < 4 * stats.sem(of(draws))).all()
+    with pytest.raises(ValueError, match="default sizes"):
+        ExponentiatedLaw(jnp.sum, law.support).cloud()
+
+
 def test_a_short_step_in_the_plane_is_the_truncated_law_blurred():
     law, h = mixture(2), 0.02
     process, rule = jd.Process(rate=1e-3, sizes=law), law.support.rule(4)

@@ -9,6 +9,7 @@ import numpy as np
 from jax import Array
 from scipy import linalg, special
 
+from jdbayes.limits import MOST_VALUES, check_size
 from jdbayes.numerics import Floats, Leaf
 
 # A group's sd, in spacings of the groups. At this overlap their normals add up with no ripple.
@@ -32,6 +33,8 @@ class Cloud(NamedTuple):
 
     def power(self, d: int) -> "Cloud":
         """The same rule along each of d axes."""
+        advice = "With so many coordinates, take the default sizes and no known_jumps."
+        check_size("The size of the jumps' quadrature", self.fine.size**d, MOST_VALUES, advice)
         points = np.stack(np.meshgrid(*d * [self.points[:, 0]], indexing="ij"), -1)
         return Cloud(points.reshape(-1, d), *(reduce(np.kron, d * [part]) for part in self[1:]))
 

@@ -10,7 +10,7 @@ import jax
 import jax.numpy as jnp
 import numpy as np
 from jax import Array
-from scipy import linalg
+from scipy import linalg, stats
 
 from jdbayes.laws.clouds import Cloud, interval, two_sided
 from jdbayes.laws.derived import CloudLaw
@@ -20,10 +20,14 @@ from jdbayes.laws.truncated import (
     beyond,
     mass_between,
     normal_mass,
+    truncated_draw,
     truncated_moments,
     truncated_sample,
 )
 from jdbayes.numerics import TINY, Floats, Leaf
+
+# With more, a product rule is too large, and each kernel has Sobol points in each box.
+MOST_AXES = 3
 
 
 class JumpSet(NamedTuple):
@@ -121,8 +125,17 @@ class TruncatedMixture(CloudLaw):
         return truncated_sample(size_key, self.mean[kernel], self.sd[kernel], *corners)
 
     def cloud(self, fineness: int = 1) -> Cloud:
-        rule = self.support.rule(fineness)
-        return rule.weighted(self.density(rule.points))
+        if (d := self.support.dimension) <= MOST_AXES:
+            rule = self.support.rule(fineness)
+            return rule.weighted(self.density(rule.points))
+        uniform = stats.qmc.Sobol(d, rng=0).random_base2(5 + fineness)
+        corners = (corner[:, None] for corner in self.support.boxes())
+        kernels = self.mean[:, None, None], self.sd[:, None, None, None]
+        points = truncated_draw(uniform, *kernels, *corners).reshape(-1, d)
+        groups = (
+            np.eye(n).repeat(len(points) // n, 1) for n in (2 * d * len(self.sd), len(self.sd))
+        )
+        return Cloud(points, jnp.repeat(self.pieces.weight / len(uniform), len(uniform)), *groups)
 
     def matched(self) -> NormalMixture:
         """One normal for each kernel; in one dimension, for each side of each."""

@@ -36,8 +36,11 @@ def truncated_moments(mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> tuple[Arra
     return mean + sd * (at_a - at_b), sd**2 * jnp.maximum(narrowing, 1e-8)
 
 
-def truncated_sample(key: Array, mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> Array:
+def truncated_draw(uniform: Leaf, mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> Array:
     side = jnp.where(low + high > 2 * mean, -1.0, 1.0)  # only the lower tail has precision
     a, b = (ndtr(side * (end - mean) / sd) for end in (low, high))
-    draw = mean + side * sd * ndtri(a + (b - a) * jax.random.uniform(key, a.shape))
-    return jnp.clip(draw, low, high)
+    return jnp.clip(mean + side * sd * ndtri(a + (b - a) * uniform + FLOOR), low, high)
+
+
+def truncated_sample(key: Array, mean: Leaf, sd: Leaf, low: Leaf, high: Leaf) -> Array:
+    return truncated_draw(jax.random.uniform(key, mean.shape), mean, sd, low, high)
