@@ -180,6 +180,8 @@ def kernels_in_order(model: Prior, frame: Any, theta: dict[str, Array]) -> dict[
     laws = {name: law for name in theta if isinstance(law := trace[name]["fn"], Flattened)}
     natural = {name: law.natural(theta[name])[0] for name, law in laws.items()}
     sizes = [natural[name][0] for name, law in laws.items() if isinstance(law, Shapes)]
+    if not sizes:  # other mixtures have no order
+        return theta
 
     def renumbered(site: dict[str, Any]) -> Array:
         if site["name"] not in laws:
