@@ -1,5 +1,7 @@
 """Each likelihood at known coefficients, against answers that share no code with it."""
 
+from typing import NamedTuple
+
 import jax
 import numpy as np
 import numpyro.distributions as dist
@@ -11,7 +13,7 @@ import jdbayes as jd
 from benchmarks.cases import CASES, merton_logpdf, pairs
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.laws import HollowMixture, NormalMixture
-from jdbayes.likelihoods import step
+from jdbayes.likelihoods import scalar_density, step
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.likelihoods.stencil import Stencil, time_shares
@@ -50,6 +52,25 @@ def test_one_step_is_normalised(name):
     y, case = np.linspace(-6, 8, 4001), CASES[name]
     density = np.exp(one_step(case.process(), np.full_like(y, -0.7), y, case.dt / 8))
     assert np.trapezoid(density, y) == pytest.approx(1, abs=3e-4)
+
+
+class Pulled(NamedTuple):
+    """An Ornstein-Uhlenbeck process of unit pull, whose sigma is the parameter."""
+
+    def dynamics(self, theta):
+        return Dynamics(lambda x: -x, theta[0])
+
+
+def test_many_draws_keep_densities_too_faint_for_single_precision():
+    x, y, sigma = np.zeros(3), np.array([0.0, 1.0, 2.5]), np.linspace(1.0, 0.35, 600)
+    steps, axis = np.full(3, 0.5), Axis(-4.0, 4.0, np.ones_like)
+    scheme = scalar_density._Scheme(x, y, steps, *Matrix.build(x, y, steps, axis, 128, 0.5, 3))
+    exact = stats.norm.logpdf(y, 0, sigma[:, None] * np.sqrt(-np.expm1(-1) / 2))
+    assert exact[0].min() > -12
+    assert exact[-1].min() < -75
+    quick, plain = scheme.quickly(Pulled(), sigma[:, None], 1e-3), scheme(Pulled(), sigma[:, None])
+    assert 0 < np.abs(quick - plain).max() < 1e-3
+    assert_allclose(quick, exact, rtol=5e-3, atol=5e-3)
 
 
 def test_the_table_sums_the_exact_density_of_a_fine_series():

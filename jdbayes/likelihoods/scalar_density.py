@@ -24,6 +24,8 @@ LONGEST_AXIS = 300
 # Steps within this factor of one another share a matrix.
 GROUP = 4
 CELLS_AT_ONCE = 2**23
+# So many draws repay compiling in single precision, which holds chances above exp(FAINT).
+MANY_DRAWS, FAINT = 500, -45.0
 
 
 class Profile(NamedTuple):
@@ -100,6 +102,19 @@ class _Scheme(NamedTuple):
         groups = (theta[start : start + count] for start in range(0, len(theta), count))
         tables = (over_draws(table, source, group, self.matrix, batch=1) for group in groups)
         return np.concatenate([self.stencil.interpolate(group) for group in tables])
+
+    def quickly(self, source: Source, theta: Floats, tolerance: float) -> Floats:
+        """As a call, but in single precision for the draws at which that is as good."""
+        if self.matrix is None or len(theta) < MANY_DRAWS:
+            return self(source, theta)
+        single = self._replace(matrix=self.matrix.in_single_precision())
+        least, first = FAINT - np.log(np.min(self.matrix.widths)), self(source, theta[:1])
+        if first.min() < least or not np.abs(single(source, theta[:1]) - first).max() < tolerance:
+            return self(source, theta)
+        values = single(source, theta)
+        if (faint := ~(values.min(1) > least)).any():
+            values[faint] = self(source, theta[faint])
+        return values
 
 
 def _schemes(
@@ -195,7 +210,7 @@ def log_density(
             # Where one closed-form step will do for many points, it will for any shorter step.
             settled = len(index) > 30 and not any(scheme.matrix for _, scheme in pieces)
         for at, scheme in pieces:
-            values[:, at] = scheme(source, theta)
+            values[:, at] = scheme.quickly(source, theta, own / 3)
             if quiet:
                 values[:, at] = np.minimum(scheme(source, theta, jumps=False) - values[:, at], 0.0)
     return values
