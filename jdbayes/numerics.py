@@ -14,6 +14,8 @@ import numpy as np
 from jax import Array
 from numpy.typing import NDArray
 
+from jdbayes.compiled_code import make_room
+
 type Floats = NDArray[np.float64]
 type Integers = NDArray[np.int64]
 # An array in a pytree: NumPy's on the host, and JAX's inside compiled code.
@@ -50,6 +52,7 @@ def compiled(function: Callable[..., Any], *static: str, tiny: bool = False) -> 
     @wraps(function)
     def traced_alone(*arguments: Any, **keywords: Any) -> Any:
         with _TRACING:
+            make_room()
             return function(*arguments, **keywords)
 
     return jax.jit(traced_alone, static_argnames=static, compiler_options=options)
