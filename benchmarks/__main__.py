@@ -23,8 +23,8 @@ COMMANDS = {
     "-m benchmarks.sweep --n 100000": None,
     "-m benchmarks.density": None,
     "-m benchmarks.calibration": "grid euler --replicates 50",
-    "-m benchmarks.recovery --seeds 3": "kinked --seeds 1",
-    "-m benchmarks.recovery ou double_well state_dependent no_jumps spikes": None,
+    "-m benchmarks.recovery --seeds 4 --first-seed 9200": "kinked --seeds 1",
+    "-m benchmarks.recovery ou double_well state_dependent no_jumps spikes --first-seed 9000": None,
     "-m benchmarks.recovery ou double_well --seeds 4 --forecasts": None,
     **{
         f"-m benchmarks.recovery double_well --seeds 4 --seen {seen!r}": None
@@ -33,10 +33,12 @@ COMMANDS = {
     "-m benchmarks.libraries": "--estimators jdbayes kramersmoyal --sizes 1000 --seeds 1",
     **{f"-m benchmarks.agreement {name}": None for name in ("double_well --n 1000", "henry_hub")},
     **{f"-m benchmarks.dimensions rotating{d}": None for d in (2, 3, 5)},
+    "-m benchmarks.dimensions rotating2 --seeds 7103": None,
     **{f"-m benchmarks.scaling rotating2 {n}": None for n in (5000, 50_000)},
     "-m benchmarks.markov convergence": "--sizes 300",
     "-m benchmarks.markov lags": "--seeds 1",
     "-m benchmarks.markov speed": None,
+    "models/consistency.py wavelets --sizes 100 1000 10000": None,
     "models/consistency.py --draws 100 --chains 2": None,
     "models/markov_consistency.py": None,
 }
