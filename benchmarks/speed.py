@@ -21,7 +21,7 @@ parser.add_argument(
 )
 parser.add_argument("--draws", type=int, default=2000, help="of the baseline, with --skeleton")
 parser.add_argument(
-    "--seeds", type=int, nargs="+", default=[3002, 3003, 3004], help="of the later calls' series"
+    "--seeds", type=int, nargs="+", default=range(4101, 4105), help="of the later calls' series"
 )
 options = parser.parse_args()
 case, compilations = CASES[options.case], []
