@@ -55,7 +55,8 @@ def _diffusion_root(frame: VectorFrame) -> Array:
     rows, columns = np.tril_indices(d, -1)
     diagonal = jnp.exp(sites.normal("sigma_log_level", np.zeros(d), 0.7))
     shears = sites.normal("sigma_shears", np.zeros(len(rows)), 0.5)
-    return frame.pilot @ jnp.diag(diagonal).at[rows, columns].set(shears) / jnp.sqrt(frame.dt)
+    near_identity = jnp.diag(diagonal).at[rows, columns].set(shears)
+    return jnp.matmul(frame.pilot, near_identity) / jnp.sqrt(frame.dt)
 
 
 @dataclass(frozen=True)

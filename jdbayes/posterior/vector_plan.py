@@ -91,7 +91,7 @@ class VectorPlan(Plan):
         return refinements, slopes.mean(0)
 
     def _tilt(self, slope: Floats) -> Tilt:
-        centre = slope @ self.laplace.target.theta(self.laplace.mode)
+        centre = float(slope @ self.laplace.target.theta(self.laplace.mode))
         limit = 10 * np.linalg.norm(self.laplace.theta_spread() @ slope) + 1e-9
         return Tilt(slope, np.zeros(0), centre, float(limit))
 
