@@ -100,6 +100,16 @@ def test_parts_can_be_known_or_absent():
         assert not prior_draws(jd.models.jump_diffusion(**nothing), lambda p: p.has_jumps, count=1)
 
 
+@pytest.mark.parametrize("side", [1, -1])
+def test_a_few_stragglers_do_not_drag_the_anchor_away(side):
+    """As when prices, whose noise grows with their level, are now and then negative."""
+    rng = np.random.default_rng(0)
+    x = np.append(rng.exponential(100, 5000), rng.uniform(-60, 0, 10))
+    y = x + 0.1 * np.hypot(x, 10) * rng.standard_normal(len(x))
+    frame, states = measure(read(list(side * np.c_[x, y]))), np.array([-50.0, 0, 20, 200])
+    assert_allclose(frame.step_at(side * states), 0.1 * np.hypot(states, 10), rtol=0.35)
+
+
 def test_a_fixed_scale_and_domain_ignore_the_data():
     one, other = (measure(read(x), scale=0.5, domain=(-9, 9)) for x in (WALK, np.sin(WALK[:99])))
     jax.tree.map(assert_allclose, one, other)

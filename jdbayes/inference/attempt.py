@@ -87,7 +87,7 @@ class Attempt:
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         # Many good draws are not thrown away for one hard stretch.
         late = self.draws.z.shape[1] > self.first_draws
-        divergent = _divergent(self.draws, MAX_DIVERGENT_SHARE * (0.8 if late else 0.5))
+        divergent = _divergent(self.draws, MAX_DIVERGENT_SHARE * (0.5 if rest else 0.8))
         if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
             self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)

@@ -34,9 +34,10 @@ def nodes_needed(axis: Axis, squarings: int, halvings: int = 0) -> float:
     return axis.length * max(2 ** (squarings / 2) / 1.3, 1.65 * 2 ** (halvings / 2))
 
 
-def _rungs(count: int) -> Floats:
-    """1, 1.5, 2, 3, 4, 6, ...: each matrix costs one product of earlier ones."""
-    return 2.0 ** (np.arange(count) // 2) * (1 + np.arange(count) % 2 / 2)
+def _rungs(count: int, sparse: bool) -> Floats:
+    """1, 1.5, 2, 3, 4, 6, ..., or 1, 2, 4, ...: each matrix costs one product of earlier ones."""
+    rung = np.arange(count) * (1 + sparse)
+    return 2.0 ** (rung // 2) * (1 + rung % 2 / 2)
 
 
 def _resolved(variance: Array, width: Array | float) -> Array:
@@ -96,7 +97,7 @@ class Matrix:
     entry is positive, so the tails keep their relative accuracy.
 
     Steps of other lengths are interpolated between `_rungs`, of which the first is dt / 2^halvings.
-    Any that are shorter still are in the table `short`. Rounding is spread over `span`.
+    Any that are shorter still are in the tables `short`. Rounding is spread over `span`.
     """
 
     nodes: Leaf
@@ -108,7 +109,8 @@ class Matrix:
     halvings: int
     # A small matrix may mask one squaring, so that neighbouring choices share compiled code.
     most_squarings: int = jax.tree.static()
-    short: Table | None = None
+    sparse: bool = jax.tree.static()
+    short: tuple[Table, ...] = ()
     precision: type = jax.tree.static(default=np.float64)
 
     @classmethod
@@ -122,8 +124,9 @@ class Matrix:
         dt: float,
         squarings: int,
         halvings: int = 0,
+        sparse: bool = False,
     ) -> tuple["Matrix", Stencil]:
-        times = dt / 2**halvings * _rungs(64)
+        times = dt / 2**halvings * _rungs(64, sparse)
         count = int(np.searchsorted(times, steps.max() * (1 - 1e-9))) + 1
         if time_shares(steps, times).nnz > len(steps):
             count = max(count, TIME_POINTS)
@@ -131,7 +134,12 @@ class Matrix:
             count = round_up_finely(count, 4)
         places = axis.position(x, size), axis.position(y, size)
         stencil = Stencil(*places, (size, size), time_shares(steps, times[:count]))
-        sizes = squarings, halvings, (squarings - halvings) | (size < DEAR_NODES)
+        sizes = (
+            squarings,
+            halvings,
+            (squarings - halvings) | (size < DEAR_NODES and not sparse),
+            sparse,
+        )
         span = 1 / float(np.mean(1 / steps))
         return cls(*axis.nodes(size), dt, span, stencil.summed_weights(), *sizes), stencil
 
@@ -168,9 +176,8 @@ class Matrix:
         return TINY if self.precision is np.float64 else 1e-30
 
     def in_single_precision(self) -> "Matrix":
-        return replace(
-            self, short=self.short and self.short.in_single_precision(), precision=np.float32
-        )
+        short = tuple(table.in_single_precision() for table in self.short)
+        return replace(self, short=short, precision=np.float32)
 
     def log_tables(self, dynamics: Dynamics, jumps: bool = True) -> list[Array]:
         """log p between nodes at each rung; without `jumps`, the part due to paths with none."""
@@ -181,10 +188,13 @@ class Matrix:
             powers.append(jax.tree.map(partial(jnp.where, wanted), *choice))
         half, ladder = powers[-2], powers[-1:]
         for rung in range(1, len(self.weights)):
-            lower = ladder[rung - 3] if rung > 1 else half
-            ladder.append(ladder[-1] @ lower if rung % 2 else ladder[-2] @ ladder[-2])
+            if rung % 2 and not self.sparse:
+                ladder.append(ladder[-1] @ (ladder[rung - 3] if rung > 1 else half))
+            else:
+                ladder.append((root := ladder[-1 if self.sparse else -2]) @ root)
         mass = jax.vmap(dynamics.log_lattice_mass, (0, None))
-        nodes, spans = self.nodes[:, None], self.dt / 2**self.halvings * _rungs(len(ladder))
+        nodes = self.nodes[:, None]
+        spans = self.dt / 2**self.halvings * _rungs(len(ladder), self.sparse)
         return [
             jnp.log(moves.matrix + self._floor).astype(float)
             - (0.0 if self.precision is np.float64 else moves.roundoff()[:, None])
@@ -194,7 +204,7 @@ class Matrix:
         ]
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
-        total = self.short.log_likelihood(dynamics) if self.short else jnp.zeros(())
+        total = sum((table.log_likelihood(dynamics) for table in self.short), jnp.zeros(()))
         for weights, table in zip(self.weights, self.log_tables(dynamics), strict=True):
             total += (weights * table).sum()
             if self.precision is np.float64:
@@ -205,6 +215,3 @@ class Matrix:
     def describe(self) -> str:
         lengths = f", {len(self.weights)} lengths of step" if len(self.weights) > 1 else ""
         return f"grid, {len(self.nodes)} nodes, {2**self.squarings} sub-steps{lengths}"
-
-
-type Grid = Matrix | Table

@@ -40,13 +40,17 @@ def _layers(steps: Floats, fineness: float) -> Iterator[tuple[Integers, Floats]]
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class Table:
-    """The largest moves and the rarest steps are few and far apart: they are nodes themselves."""
+    """The largest moves and the rarest steps are few and far apart: they are nodes themselves.
+
+    A `calm` table is for moves too small to be jumps, and leaves out the paths that hold one.
+    """
 
     x: Leaf
     y: Leaf
     steps: Leaf
     weights: Leaf
     fineness: float
+    calm: bool = jax.tree.static(default=False)
     precision: type = jax.tree.static(default=np.float64)
 
     @classmethod
@@ -84,7 +88,7 @@ class Table:
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         nodes = self.x, self.y, self.steps
-        return self.weights @ step.log_terms(dynamics, *nodes, precision=self.precision)[0]
+        return self.weights @ step.log_terms(dynamics, *nodes, precision=self.precision)[self.calm]
 
     def describe(self) -> str:
         if np.isinf(self.fineness):

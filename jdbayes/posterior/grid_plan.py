@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from jdbayes.likelihoods.matrix import Matrix
+from jdbayes.likelihoods.table import Table
 from jdbayes.numerics import Floats, Integers, on_all_cores, thinned
 from jdbayes.observations import Transitions
-from jdbayes.posterior.grids import Grids
+from jdbayes.posterior.grids import Grid, Grids
 from jdbayes.posterior.mode import Laplace, carried_over
 from jdbayes.posterior.plan import (
     NEGLIGIBLE,
@@ -50,13 +51,23 @@ class GridPlan(Plan):
     @classmethod
     def around(cls, transitions: Transitions, laplace: Laplace) -> "GridPlan":
         """The plan whose grid is tilted toward a reference, or replaced if that is not enough."""
-        theta = laplace.target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
+        target, grids = laplace.target, Grids(transitions, laplace.target.space)
+        mode = target.theta(laplace.mode)
+        crowded = not transitions.forgetful and grids.is_crowded(target.likelihood, mode)
+        if crowded and (grid := grids.finer(target.likelihood, mode)):
+            return cls._moved(transitions, laplace, grid)
+        theta = target.theta(laplace.draws(TILT_DRAWS, np.random.default_rng(0)))
         plan = cls(transitions, laplace, _reference(transitions, laplace))
         if plan.is_futile:
             return plan
         plan = plan.tilted(theta)
         # Laplace draws stray, so only a gross error is acted on before sampling.
         return plan if plan.error(theta) < GROSS else plan.finer() or plan
+
+    @classmethod
+    def _moved(cls, transitions: Transitions, old: Laplace, grid: Grid) -> "GridPlan":
+        space = old.target.space
+        return cls.around(transitions, carried_over(old, Target(space, grid, Tilt.zero(space))))
 
     @property
     def is_futile(self) -> bool:
@@ -154,11 +165,13 @@ class GridPlan(Plan):
         return self.error(thinned(theta, TILT_DRAWS)) > GROSS
 
     def finer(self) -> "GridPlan | None":
-        grids, theta = Grids(self.transitions, self.space), self.target.theta(self.laplace.mode)
-        if (grid := grids.finer(self.target.likelihood, self.reference.likelihood, theta)) is None:
-            return None
-        laplace = carried_over(self.laplace, Target(self.space, grid, Tilt.zero(self.space)))
-        return self.around(self.transitions, laplace)
+        grids, grid = Grids(self.transitions, self.space), self.target.likelihood
+        if isinstance(grid, Table) and isinstance(self.reference.likelihood, Table):
+            # What was checked against a table can only have failed in its interpolation.
+            grid = grids.table(fineness=1.5 * grid.fineness) if grid.fineness < 2 else None
+        else:
+            grid = grids.finer(grid, self.target.theta(self.laplace.mode))
+        return grid and self._moved(self.transitions, self.laplace, grid)
 
 
 def _reference(transitions: Transitions, laplace: Laplace) -> Target:

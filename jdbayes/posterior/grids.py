@@ -6,20 +6,28 @@ from functools import cached_property
 import numpy as np
 
 from jdbayes.likelihoods.axis import PROBES, Axis
-from jdbayes.likelihoods.matrix import Grid, Matrix, nodes_needed
+from jdbayes.likelihoods.matrix import Matrix, nodes_needed
 from jdbayes.likelihoods.scalar_density import Profile, fitted_axis, profile
 from jdbayes.likelihoods.table import Table
 from jdbayes.numerics import Floats, round_up, round_up_finely
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 
+type Grid = Matrix | Table
+
 # Up to this many pilot steps wide, a series counts as coarsely sampled.
 COARSE = 58
 # An exact density is taken at each of so many transitions, with no table.
 FEW = 1024
+# Times count as irregular with more lengths of step than this.
+IRREGULAR = 32
+# Few jumps fall short of this share of the hole's edge.
+CALM_EDGES = 0.6
 MOST_WORKING_NODES = 384
 AFFORDABLE_NODES, MOST_REFERENCE_NODES = 512, 768
 REFERENCE_MARGIN = 9
+# A matrix is crowded if the fitted sigma needs so many times its nodes.
+CROWDED = 1.3
 
 
 @dataclass(frozen=True)
@@ -54,14 +62,28 @@ class Grids:
         return nodes_needed(axis, squarings, self._halvings(squarings))
 
     def _matrix(
-        self, axis: Axis, size: int, squarings: int, keep: np.ndarray | bool = True
+        self,
+        axis: Axis,
+        size: int,
+        squarings: int,
+        keep: np.ndarray | bool = True,
+        lean: bool = False,
     ) -> Matrix:
-        data, halvings = self.transitions, self._halvings(squarings)
+        """A `lean` one is for irregular times: it has half the lengths of step, and looks for no
+        jump in a short step with a small move."""
+        data, frame, halvings = self.transitions, self.space.frame, self._halvings(squarings)
         long = data.step >= data.typical_step / 2**halvings * (1 - 1e-9)
         long, short = keep & long, keep & ~long
-        pairs = data.x[long], data.y[long], data.step[long]
-        matrix = Matrix.build(*pairs, axis, size, data.typical_step, squarings, halvings)[0]
-        return replace(matrix, short=self.table(short)) if short.any() else matrix
+        pairs, sizes = (data.x[long], data.y[long], data.step[long]), (squarings, halvings, lean)
+        matrix = Matrix.build(*pairs, axis, size, data.typical_step, *sizes)[0]
+        calm = np.zeros_like(short)
+        if lean and self.space.model.has_hole:
+            usual = 3 * frame.step_at(data.x) * np.sqrt(data.step / frame.dt)
+            hidden = CALM_EDGES * np.asarray(frame.edge_at(data.x))
+            calm = short & (np.abs(data.y - data.x) < np.minimum(usual, hidden))
+        parts = (short & ~calm, False), (calm, True)
+        tables = (replace(self.table(own), calm=is_calm) for own, is_calm in parts if own.any())
+        return replace(matrix, short=tuple(tables))
 
     def table(self, keep: np.ndarray | slice = slice(None), fineness: float = 1.0) -> Table:
         if not self.has_closed_form:
@@ -97,28 +119,32 @@ class Grids:
         if self.has_closed_form and axis.length > COARSE:
             return self.table()
         # Longer series have narrower posteriors, so they start finer.
-        squarings = 2 + int(np.searchsorted([20_000, 200_000], len(self.transitions)))
+        squarings = 2 + int(np.searchsorted([20_000, 200_000, 2_000_000], len(self.transitions)))
         size = round_up(self._nodes(axis, squarings), 64)
         if size > MOST_WORKING_NODES:
             return self.table()
+        if lean := len(np.unique(self.transitions.step)) > IRREGULAR:
+            size = max(round_up_finely(self._nodes(axis, squarings) / 1.1), 64)
         # For a short series, more sub-steps are worth a little crowding of the nodes.
         squarings += squarings == 2 and self._nodes(axis, 3) <= 1.15 * size
-        return self._matrix(axis, size, squarings)
+        return self._matrix(axis, size, squarings, lean=lean)
 
     def finer_table(self, grid: Grid) -> Table:
         return self.table(fineness=2.0 * getattr(grid, "fineness", 1.0))
 
-    def finer(self, grid: Grid, reference: Grid, theta: Floats) -> Grid | None:
-        """A matrix for the fitted sigma with more nodes or sub-steps, unless that is too slow.
+    def is_crowded(self, grid: Grid, theta: Floats) -> bool:
+        if not isinstance(grid, Matrix):
+            return False
+        return self._nodes(self._fitted_axis(theta, 3), grid.squarings) > CROWDED * len(grid.nodes)
 
-        What was checked against a table can only have failed in its interpolation.
-        """
-        if isinstance(reference, Table) and isinstance(grid, Table):
-            return self.table(fineness=1.5 * grid.fineness) if grid.fineness < 2 else None
-        axis = self._fitted_axis(theta, 6 if isinstance(grid, Matrix) else 3)
-        squarings, nodes = (grid.squarings, len(grid.nodes)) if isinstance(grid, Matrix) else (2, 0)
-        # If the fitted sigma needs far more nodes than there were, they alone may be enough.
-        squarings += self._nodes(axis, squarings) < 1.5 * nodes
+    def finer(self, grid: Grid, theta: Floats) -> Grid | None:
+        """A matrix for the fitted sigma with more nodes or sub-steps, unless that is too slow."""
+        margin, squarings, nodes = 3, 2, 0
+        if isinstance(grid, Matrix):
+            # For a crowded one, more nodes may do, even with fewer sub-steps.
+            margin, more = (3, -1) if self.is_crowded(grid, theta) else (6, 1)
+            squarings, nodes = max(grid.squarings + more, 2), len(grid.nodes)
+        axis = self._fitted_axis(theta, margin)
         size = round_up_finely(max(self._nodes(axis, squarings), nodes + 1, 64), 32)
         return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
 

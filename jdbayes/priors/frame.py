@@ -22,6 +22,8 @@ MAD_TO_SD = 1.4826
 SEVERALFOLD = 4.0
 # Candidate widths, and distances of an anchor beyond the data, as shares of their range.
 BEYOND = np.geomspace(1e-3, 1, 28)
+# The share of the states that may lie past an anchor, as a few negative prices do.
+STRAGGLERS = 0.005
 
 
 @dataclass(frozen=True)
@@ -119,12 +121,12 @@ def _pilot(x: Floats, change: Floats) -> tuple[Floats, Floats, Floats]:
     return residual, states, np.array([robust_sd(residual[members]) for members in bins])
 
 
-def _growing_noise(states: Floats, log_sd: Floats, ends: Floats) -> tuple[float, float] | None:
-    """An anchor at or beyond the `ends` of the data, and a width, such that the noise goes as
+def _growing_noise(states: Floats, log_sd: Floats, x: Floats) -> tuple[float, float] | None:
+    """An anchor at or beyond an end of the bulk of `x`, and a width, such that the noise goes as
     hypot(x - anchor, width); if that makes it vary severalfold, and explains most of it."""
     if len(states) < 4 or not np.ptp(states):
         return None
-    span = np.ptp(states)
+    span, ends = np.ptp(states), np.quantile(x, [STRAGGLERS, 1 - STRAGGLERS])
     anchors = np.append(ends[0] - span * BEYOND, ends[1] + span * BEYOND)
     anchor, width = (grid.ravel() for grid in np.meshgrid(anchors, span * BEYOND))
     # The noise is not taken to go on falling where it was not measured.
@@ -173,7 +175,7 @@ def measure(
         typical = np.interp(np.linspace(0.25, 0.75, TYPICAL_STATES), [0, 1], domain)
     centre, spread = float(np.median(typical)), max(1.5 * robust_sd(typical), 2 * step)
     ends = np.array([min(x.min(), y.min()), max(x.max(), y.max())])
-    growing = _growing_noise(states, log_sd, ends) if may_grow and scale is None else None
+    growing = _growing_noise(states, log_sd, some.x) if may_grow and scale is None else None
     anchor, width = growing or (centre, spread)
 
     def trend(states: Floats) -> Floats:
