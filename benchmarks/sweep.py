@@ -77,10 +77,10 @@ def timed(name, call):
 
 timed("import", lambda: subprocess.run([sys.executable, "-c", "import jdbayes"], check=True))
 fit = timed("fit", fitted)
-bound = timed("bind", lambda: model.bind(paths, dt=case.dt))
-mcmc = timed("stock NUTS on it, 200 + 400 iterations", lambda: stock_nuts(bound))
-timed("from_numpyro", lambda: jd.from_numpyro(bound, mcmc))
 for name, call in CALLS.items():
     if hasattr(fit, name) and (name != "add_log_likelihood" or options.n <= 50_000):
         timed(name, lambda call=call: call(type(fit)(fit._run)))  # a new fit has nothing cached
 print(f"peak memory {resource.getrusage(resource.RUSAGE_SELF).ru_maxrss / 2**20:.2f} GB")
+bound = timed("bind", lambda: model.bind(paths, dt=case.dt))
+mcmc = timed("stock NUTS on it, 200 + 400 iterations", lambda: stock_nuts(bound))
+timed("from_numpyro", lambda: jd.from_numpyro(bound, mcmc))

@@ -14,7 +14,9 @@ from jdbayes.inference.nuts import nuts_step
 from jdbayes.inference.tuning import Tuning
 from jdbayes.posterior.coordinates import kernels_in_order, prior_draw
 from jdbayes.posterior.mode import at_fixed_amplitudes, untangled
-from jdbayes.posterior.target import Space, Target
+from jdbayes.posterior.plan import NEGLIGIBLE
+from jdbayes.posterior.target import Space, Target, Tilt
+from jdbayes.posterior.tilt import errors, tilted
 
 CHAINS, SIZE, WIDTH, STEP = 2000, 20, 100.0, 0.6
 
@@ -107,3 +109,15 @@ def test_a_search_that_crossed_two_kernels_ends_in_the_true_mode(space):
     least = target.evaluate(true.mode)[0]
     assert target.evaluate(false.mode)[0] > least + 3
     assert target.evaluate(untangled(false).mode)[0] == pytest.approx(least, abs=0.1)
+
+
+def test_a_tilt_cancels_an_error_in_the_expected_jumps_at_draws_that_it_has_not_seen(space):
+    rng = np.random.default_rng(1)
+    sizes = np.r_[rng.normal(2.6, 0.5, 300), rng.normal(5.0, 0.8, 300)][:, None]
+    laplace = at_fixed_amplitudes(reference := Target(space, SeenJumps(sizes, 10_000.0)))
+    coarse = Target(space, SeenJumps(sizes, 10_300.0), Tilt.zero(space))
+    seen, unseen = np.split(reference.theta(laplace.draws(60, rng)), [20])
+    better = tilted(coarse, reference, seen, laplace.theta_spread(), 10_000)
+    before, after = (errors(own, reference, unseen)[0].std() for own in (coarse, better))
+    assert before > 2 * NEGLIGIBLE
+    assert after < NEGLIGIBLE / 2
