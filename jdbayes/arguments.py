@@ -16,6 +16,11 @@ def check_positive(name: str, value: Any, advice: str = "") -> float:
     return float(value)
 
 
+def check_ceiling(name: str, value: Any) -> None:
+    if value != np.inf:
+        check_positive(name, value, " For no ceiling, pass math.inf.")
+
+
 def check_dt(dt: Any) -> float:
     advice = " Pass the time between observations, in the unit you want rates in."
     return check_positive("dt", dt, advice)

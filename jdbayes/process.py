@@ -150,6 +150,8 @@ class Process(Dynamics):
             if np.ndim(start)
             else np.full(self.coordinates(), start, float)
         )
+        if self.dimension not in (None, len(first)):
+            raise ValueError(f"start must have {self.dimension} coordinates, not {len(first)}.")
         self.check_shapes(len(first))
         sizes = {"n": check_count("n", n), "substeps": check_count("substeps", substeps)}
         path = np.array(

@@ -118,6 +118,13 @@ def test_a_density_over_a_longer_time_is_normalised(well_fit):
     assert np.abs(mass - 1).mean() < 3e-3
 
 
+def test_a_fit_thinned_to_almost_nothing_has_a_summary_but_refuses_more_paths_than_draws(well_fit):
+    few = well_fit.thin(1)
+    assert list(few.summary().index) == list(well_fit.summary().index)
+    with pytest.raises(ValueError, match="samples must be at most 16"):
+        few.impute(17)
+
+
 def test_jump_probabilities_are_near_the_true_ones(well_fit, well, well_series):
     x, y = pairs([well_series.values])
     smooth = type(well)(**vars(well) | {"rate": lambda x, xp: 0.0})

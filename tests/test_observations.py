@@ -173,6 +173,11 @@ def test_times_on_an_even_clock_equal_dt(times, dt):
     assert_allclose(read(WALK, times=times).step, read(WALK, dt).step, rtol=1e-15)
 
 
+def test_values_that_share_one_date_keep_their_order():
+    one_day = pd.Series(WALK, pd.DatetimeIndex(["2024-01-02"] * len(WALK)))
+    np.testing.assert_array_equal(read(one_day, 1.0).y, WALK[1:])
+
+
 def test_uneven_times_keep_their_steps():
     gaps = np.random.default_rng(0).integers(1, 10**9, 59)
     nanoseconds = 1_700_000_000_000_000_000 + np.append(0, gaps.cumsum())

@@ -134,3 +134,17 @@ def test_a_fixed_scale_and_domain_ignore_the_data():
 def test_bad_parts_are_refused(options):
     with pytest.raises(ValueError, match=f"{next(iter(options))} must"):
         jd.models.jump_diffusion(**options)
+
+
+@pytest.mark.parametrize(
+    ("prior", "name"),
+    [
+        (jd.priors.WaveletDrift, "amplitude"),
+        (jd.priors.WaveletFactor, "amplitude"),
+        (jd.priors.WaveletFactor, "most"),
+        (jd.priors.StickBreakingMixture, "most_per_step"),
+    ],
+)
+def test_a_prior_refuses_a_scale_of_zero(prior, name):
+    with pytest.raises(ValueError, match=f"{name} must"):
+        prior(**{name: 0})

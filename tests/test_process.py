@@ -94,6 +94,8 @@ def test_nonsense_is_refused():
         jd.Process(sigma=jnp.sqrt).transition_logpdf(-1.0, 1.0, 1.0)
     with pytest.raises(ValueError, match="not defined at"):
         jd.Process(sigma=0.0).transition_logpdf(0.0, 1.0, 1.0)
+    with pytest.raises(ValueError, match="start must have 3"):
+        jd.Process(dimension=3).simulate(5, 1.0, start=[0.0, 0.0])
     with pytest.raises(FloatingPointError, match="not finite"):
         jd.Process(jnp.log).simulate(10, 1.0, start=-1.0)
 

@@ -133,6 +133,8 @@ def test_one_euler_step_is_wrong_however_long_the_series():
 @pytest.mark.parametrize(
     ("options", "message"),
     [
+        ({"sigma": -1.0}, "sigma must be a positive"),
+        ({"sigma": jd.priors.Formula(lambda y, a: a, a=dist.Gamma(2, 2))}, "must be known"),
         ({"hole": 5.0}, "hole must be under reach"),
         ({"sizes": jd.priors.StickBreakingMixture()}, "TruncatedStickBreaking"),
         ({"drift": jd.priors.Net(), "sigma": 2.0}, "Lamperti"),

@@ -67,6 +67,15 @@ def test_jump_rates_integrate_the_levy_density(fit):
     assert not fit.levy_density(np.zeros(2)).any()
 
 
+def test_a_draw_compensates_its_drift_by_the_mean_of_its_small_jumps(fit):
+    process, axis = fit.process(), np.linspace(-1.2, 1.2, 121)
+    sizes = np.stack(np.meshgrid(axis, axis), -1).reshape(-1, 2)
+    rates = process.levy_density(sizes, np.zeros(2)) * (np.linalg.norm(sizes, axis=1) < 1) * 0.02**2
+    added = process.compensated_drift(np.zeros(2)) - fit.drift(np.zeros(2))[0, 0].values
+    # The edge at norm 1 is softened over about 0.05.
+    assert np.abs(added - rates @ sizes).max() < 0.1 * rates.sum()
+
+
 def test_scores_are_near_the_true_densities(fit):
     (new,) = LINEAR.simulate(100, seed=22, length=100)
     score = fit.score(table(new)[NAMES[::-1]])

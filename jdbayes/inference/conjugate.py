@@ -7,7 +7,8 @@ from jdbayes.inference.run import Run
 from jdbayes.limits import MOST_VALUES, check_size
 from jdbayes.models.chain import MarkovChain
 from jdbayes.observations import Transitions
-from jdbayes.posterior.report import report_points, reported
+from jdbayes.posterior.points import report_points
+from jdbayes.posterior.report import reported
 from jdbayes.posterior.target import Space
 
 DRAWS = 4000

@@ -10,7 +10,8 @@ from jdbayes.inference.diagnostics import Diagnostics, check_alive
 from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
 from jdbayes.posterior.plan import Likelihood, Plan
-from jdbayes.posterior.report import Points, columns, report_points, reported
+from jdbayes.posterior.points import Points, report_points
+from jdbayes.posterior.report import columns, reported
 from jdbayes.posterior.target import Space, Target
 
 

@@ -26,7 +26,8 @@ from jdbayes.models.base import Model
 from jdbayes.models.chain import MarkovChain
 from jdbayes.observations import Transitions
 from jdbayes.posterior.plan import Likelihood, Plan
-from jdbayes.posterior.report import report_points, reported
+from jdbayes.posterior.points import report_points
+from jdbayes.posterior.report import reported
 from jdbayes.posterior.target import Target
 
 

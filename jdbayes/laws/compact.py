@@ -3,7 +3,7 @@
 import math
 from collections.abc import Callable
 from dataclasses import dataclass
-from functools import reduce
+from functools import partial, reduce
 from typing import NamedTuple
 
 import jax
@@ -14,6 +14,7 @@ from scipy import linalg, stats
 
 from jdbayes.laws.clouds import Cloud, interval, two_sided
 from jdbayes.laws.derived import CloudLaw
+from jdbayes.laws.draws import by_rejection, pick
 from jdbayes.laws.normal import NormalMixture
 from jdbayes.laws.truncated import (
     FLOOR,
@@ -118,9 +119,7 @@ class TruncatedMixture(CloudLaw):
 
     def sample(self, key: Array) -> Array:
         pick_key, size_key = jax.random.split(key)
-        total = jnp.cumsum(self.pieces.weight)
-        pick = (total[:-1] < total[-1] * jax.random.uniform(pick_key)).sum()
-        kernel, box = jnp.divmod(pick, 2 * self.support.dimension)
+        kernel, box = jnp.divmod(pick(pick_key, self.pieces.weight), 2 * self.support.dimension)
         corners = jnp.array(self.support.boxes())[:, box]
         return truncated_sample(size_key, self.mean[kernel], self.sd[kernel], *corners)
 
@@ -189,11 +188,8 @@ class ExponentiatedLaw(CloudLaw):
     def sample(self, key: Array) -> Array:
         ceiling, (_, reach, d) = 2 * self._heights(self.support.rule(2)).max(), self.support
 
-        def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            key, size_key, keep_key = jax.random.split(state[0], 3)
-            size = jax.random.uniform(size_key, (d,), minval=-reach, maxval=reach)
-            height = self.support.holds(size) * jnp.exp(self.exponent(size))
-            return key, size, ceiling * jax.random.uniform(keep_key) > height
+        def chance(size: Array) -> Array:
+            return self.support.holds(size) * jnp.exp(self.exponent(size)) / ceiling
 
-        start = key, jnp.zeros(d), jnp.array(True)
-        return jax.lax.while_loop(lambda state: state[2], attempt, start)[1]
+        propose = partial(jax.random.uniform, shape=(d,), minval=-reach, maxval=reach)
+        return by_rejection(key, d, propose, chance)

@@ -12,6 +12,7 @@ from jax.typing import ArrayLike
 from scipy.stats import qmc
 
 from jdbayes.laws.clouds import Cloud, joined, whole_line
+from jdbayes.laws.draws import by_rejection, pick
 from jdbayes.laws.truncated import normal_mass, truncated_moments
 from jdbayes.matrices import apply, inverse_lower, outer
 from jdbayes.numerics import Floats
@@ -70,12 +71,11 @@ class NormalMixture(NamedTuple):
 
     def sample(self, key: Array) -> Array:
         pick_key, noise_key = jax.random.split(key)
-        total = jnp.cumsum(self.weight)
-        pick = (total[:-1] < total[-1] * jax.random.uniform(pick_key)).sum()
+        kernel = pick(pick_key, self.weight)
         noise = jax.random.normal(noise_key, self.mean.shape[1:])
         if len(noise) == 1:
-            return self.mean[pick] + jnp.sqrt(self.covariance[pick, 0]) * noise
-        return self.mean[pick] + jnp.linalg.cholesky(self.covariance)[pick] @ noise
+            return self.mean[kernel] + jnp.sqrt(self.covariance[kernel, 0]) * noise
+        return self.mean[kernel] + jnp.linalg.cholesky(self.covariance)[kernel] @ noise
 
     def quadrature(self) -> tuple[Array, Array]:
         """Sobol points (point, d), kernel by kernel, and their weights."""
@@ -155,15 +155,11 @@ class HollowMixture(NamedTuple):
         return self._whole().density(size) * self._kept(size)
 
     def sample(self, key: Array) -> Array:
-        whole = self._whole()
+        return by_rejection(key, len(self.hole), self._whole().sample, self._kept)
 
-        def attempt(state: tuple[Array, Array, Array]) -> tuple[Array, Array, Array]:
-            key, size_key, keep_key = jax.random.split(state[0], 3)
-            size = whole.sample(size_key)
-            return key, size, jax.random.uniform(keep_key) > self._kept(size)
-
-        start = key, jnp.zeros(len(self.hole)), jnp.array(True)
-        return jax.lax.while_loop(lambda state: state[2], attempt, start)[1]
+    def cloud(self, fineness: int = 1) -> Cloud:
+        whole = self._whole().cloud(fineness)
+        return whole.weighted(self._kept(whole.points))
 
     def quadrature(self) -> tuple[Array, Array]:
         points = self.kernels.quadrature()[0]
@@ -195,6 +191,10 @@ class ScaledLaw(NamedTuple):
     def quadrature(self) -> tuple[Array, Array]:
         points, weight = self.law.quadrature()
         return self.factor * points, weight
+
+    def cloud(self, fineness: int = 1) -> Cloud:
+        plain = self.law.cloud(fineness)
+        return plain._replace(points=self.factor * plain.points)
 
     def share_above(self, size: Array, metric: Array) -> Array:
         return self.law.share_above(size / self.factor, metric)

@@ -218,7 +218,7 @@ class SummedSkeleton:
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class BareSkeleton:
-    """One step per interval, with jumps only where `open`. It is quick, and finds a start."""
+    """One step per interval, with jumps only where `is_open`: quick, for a start or a rough fit."""
 
     layout: Layout
     states: Leaf

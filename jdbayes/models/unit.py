@@ -19,6 +19,7 @@ from jdbayes.observations import Transitions
 from jdbayes.priors import AnyFrame, Net, WaveletDrift, sites
 from jdbayes.priors.bounded import BoundedPrior, UniformWavelets
 from jdbayes.priors.compact_jumps import ExponentiatedDensity, MonotoneJump, TruncatedStickBreaking
+from jdbayes.priors.formula import Formula
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -62,9 +63,11 @@ class UnitJumpDiffusion(Model):
             raise ValueError(f"hole must be under reach, which is {self.reach}.")
         if not isinstance(self.drift, BoundedPrior | None):
             check_part("drift", self.drift, WaveletDrift, -np.inf)
-        if isinstance(self.sigma, dist.Distribution | str):
+        if isinstance(self.sigma, dist.Distribution | Formula | str):
             raise TypeError(f"sigma must be known here, not {self.sigma!r}. Use jump_diffusion.")
-        if self.sigma is not None:
+        if isinstance(self.sigma, Real):
+            check_positive("sigma", self.sigma)
+        elif self.sigma is not None:
             check_part("sigma", self.sigma, Real, 0.0)
         if self.rate is not None:
             check_part("rate", self.rate, dist.Distribution, 0.0)
@@ -92,7 +95,7 @@ class UnitJumpDiffusion(Model):
             UnitNoise(self.sigma, self.origin).check(spread_over(np.vstack(data.vectors)))
 
     def _jumps(self, d: int) -> tuple[Any, ...]:
-        if self.rate is None:
+        if self.rate is None or isinstance(self.rate, str):
             # The search starts low, where a likelihood's shortcuts are safest.
             share = sites.uniform("jump_mass_site", (), lead=-1.0)
             rate = numpyro.deterministic("jump_mass", self.most_rate * share)

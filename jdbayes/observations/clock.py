@@ -50,7 +50,7 @@ def in_time_order(table: pd.DataFrame, strict: bool) -> pd.DataFrame:
             zoned = pd.to_datetime(index[:1], format="ISO8601").tz is not None
             index = pd.to_datetime(index, format="ISO8601", utc=zoned)
     table = table.set_axis(index)
-    if is_dated(index) and index.is_monotonic_decreasing:
+    if is_dated(index) and index.is_monotonic_decreasing and not index.is_monotonic_increasing:
         table = table.iloc[::-1]
     elif is_dated(index) and index.is_unique and not index.hasnans:
         table = table.sort_index()

@@ -96,6 +96,12 @@ def _given_ticks(tick: Any, data: Transitions) -> Any:
     return (ticks * data.transform.slope(data.vectors[0])).T
 
 
+def _tables(data: Any, dt: float | None, times: Any) -> list[pd.DataFrame]:
+    if dt is not None and times is not None:
+        raise ValueError("Pass dt or times, not both.")
+    return as_tables(data, times)
+
+
 def read(
     data: Any,
     dt: float | None = None,
@@ -105,11 +111,9 @@ def read(
     tick: Any = None,
 ) -> Transitions:
     """The transitions of one series, or of a list of them."""
-    if dt is not None and times is not None:
-        raise ValueError("Pass dt or times, not both.")
     if not isinstance(time_unit, str | None):
         raise TypeError(f"time_unit must be a word such as 'day' or 'year', not {time_unit!r}.")
-    tables = as_tables(data, times)
+    tables = _tables(data, dt, times)
     if times is None and all(map(_is_counted, tables)):
         time_unit = time_unit or ("step" if dt is None else None)
     found = _pairs(tables, transform, None if dt is None else check_dt(dt), time_unit, None)
@@ -119,9 +123,7 @@ def read(
 
 def read_like(fitted: Transitions, data: Any, dt: float | None, times: Any) -> Transitions:
     """New data on the clock, in the coordinates and under the rounding of some that were fitted."""
-    if dt is not None and times is not None:
-        raise ValueError("Pass dt or times, not both.")
-    tables, own = as_tables(data, times), fitted.clock
+    tables, own = _tables(data, dt, times), fitted.clock
     if (d := tables[0].shape[1]) != fitted.dimension:
         raise ValueError(f"data has {d} coordinates, and the fit {fitted.dimension}.")
     if d > 1 and fitted.labelled and is_labelled(tables[0]):

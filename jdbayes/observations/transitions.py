@@ -152,7 +152,10 @@ class Transitions:
     def column(self, i: int) -> "Transitions":
         """One coordinate, as a scalar series."""
         x, y, own = self.x[:, i], self.y[:, i], slice(i, i + 1)
-        return replace(self, x=x, y=y, recordings=self.recordings[own], names=self.names[own])
+        recordings, transform = self.recordings[own], self.transform.of_coordinate(i)
+        return replace(
+            self, x=x, y=y, recordings=recordings, names=self.names[own], transform=transform
+        )
 
     def take(self, index: np.ndarray | slice) -> "Transitions":
         per_row = (

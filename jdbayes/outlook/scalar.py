@@ -13,6 +13,7 @@ from jdbayes.likelihoods.survey import Source
 from jdbayes.numerics import TINY, Floats, over_draws, thinned
 from jdbayes.outlook import generator as chain
 
+NODES = 256
 # An open side ends this many spreads away. What spends time at its last few nodes has escaped.
 FAR, OUTER_NODES, ESCAPED = 200, 4, 0.01
 
@@ -26,7 +27,6 @@ class Scalar(NamedTuple):
     anchor: float
     width: float
     spread: float
-    size: int = 256
 
     def _nodes(
         self, low: float, high: float, near: Floats, width: float, reach: float = 0
@@ -36,7 +36,7 @@ class Scalar(NamedTuple):
         far = FAR * self.spread + reach
         low, high = max(low, places.min() - far), min(high, places.max() + far)
         axis = Axis(low, high, lambda x: 1 / (1 / np.hypot(x[:, None] - places, widths)).sum(1))
-        return axis.nodes(self.size)[0]
+        return axis.nodes(NODES)[0]
 
     def passage(self, level: float, horizons: Floats, start: float) -> Floats:
         if level == start:
@@ -48,7 +48,7 @@ class Scalar(NamedTuple):
         ends = (-np.inf, level) if level > start else (level, np.inf)
         width = min(blur, 3 * abs(level - start))
         nodes = self._nodes(*ends, np.array([start, level]), width, reach)
-        absorbing = np.arange(self.size) == (self.size - 1) * (level > start)
+        absorbing = np.arange(NODES) == (NODES - 1) * (level > start)
         chances = over_draws(_passage, self.source, self.theta, nodes, absorbing, horizons, batch=8)
         return np.clip(_cubic_at(nodes, chances, start), 0, 1)
 
@@ -56,10 +56,10 @@ class Scalar(NamedTuple):
         closed = np.isfinite([low, high])
         near = np.append(np.array([low, high])[closed], start)
         nodes = self._nodes(low, high, near, np.abs(near[:-1] - start).min())
-        absorbing, outer = np.zeros((2, self.size), bool)
+        absorbing, outer = np.zeros((2, NODES), bool)
         absorbing[[0, -1]] = closed
         outer[:OUTER_NODES], outer[-OUTER_NODES:] = ~closed
-        counted = np.column_stack([np.ones(self.size), outer])
+        counted = np.column_stack([np.ones(NODES), outer])
         times = over_draws(_exit_times, self.source, self.theta, nodes, absorbing, counted, batch=8)
         whole, far = np.moveaxis(_cubic_at(nodes, times, start), -1, 0)
         # A time too long for the arithmetic comes out negative.

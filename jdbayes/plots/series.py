@@ -24,7 +24,7 @@ def observed(ax: Axes | None, data: Transitions, coordinate: int, title: str) ->
         data.transform.inverse(data.vectors[1])[:, coordinate],
     )
     label = "" if isinstance(times, pd.DatetimeIndex) else "time"
-    if not times.is_monotonic_increasing or times.dtype.kind not in "Mif":
+    if not (times.is_monotonic_increasing and times.is_unique) or times.dtype.kind not in "Mif":
         times, label = pd.RangeIndex(len(data)), "transition"
     ax = labelled(ax, title, label, data.names[coordinate])
     ax.plot(

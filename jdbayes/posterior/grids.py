@@ -77,7 +77,7 @@ class Grids:
         pairs, sizes = (data.x[long], data.y[long], data.step[long]), (squarings, halvings, lean)
         matrix = Matrix.build(*pairs, axis, size, data.typical_step, *sizes)[0]
         calm = np.zeros_like(short)
-        if lean and self.space.model.has_hole:
+        if lean and "jump_masses" in self.space.whitening.loc:  # other laws have no hole
             usual = 3 * frame.step_at(data.x) * np.sqrt(data.step / frame.dt)
             hidden = CALM_EDGES * np.asarray(frame.edge_at(data.x))
             calm = short & (np.abs(data.y - data.x) < np.minimum(usual, hidden))
@@ -139,14 +139,16 @@ class Grids:
 
     def finer(self, grid: Grid, theta: Floats) -> Grid | None:
         """A matrix for the fitted sigma with more nodes or sub-steps, unless that is too slow."""
-        margin, squarings, nodes = 3, 2, 0
+        margin, squarings, nodes, lean = 3, 2, 0, False
         if isinstance(grid, Matrix):
-            # For a crowded one, more nodes may do, even with fewer sub-steps.
-            margin, more = (3, -1) if self.is_crowded(grid, theta) else (6, 1)
-            squarings, nodes = max(grid.squarings + more, 2), len(grid.nodes)
+            margin, squarings, nodes = 6, grid.squarings + 1, len(grid.nodes)
+            if self.is_crowded(grid, theta):
+                # More nodes may do, even with fewer sub-steps if a table can take the short steps.
+                squarings = max(grid.squarings - self.has_closed_form, 2)
+                margin, lean = 3, grid.sparse
         axis = self._fitted_axis(theta, margin)
         size = round_up_finely(max(self._nodes(axis, squarings), nodes + 1, 64), 32)
-        return self._matrix(axis, size, squarings) if size <= MOST_WORKING_NODES else None
+        return None if size > MOST_WORKING_NODES else self._matrix(axis, size, squarings, lean=lean)
 
     def part_of_reference(self, whole: Matrix, theta: Floats, keep: np.ndarray) -> Matrix:
         axis = self._fitted_axis(theta, REFERENCE_MARGIN)

@@ -12,7 +12,8 @@ from jdbayes.likelihoods.survey import Survey, survey
 from jdbayes.numerics import Floats, Integers
 from jdbayes.observations import Transitions
 from jdbayes.posterior.mode import Laplace
-from jdbayes.posterior.report import columns, report_points, reported
+from jdbayes.posterior.points import report_points
+from jdbayes.posterior.report import columns, reported
 from jdbayes.posterior.target import Space, Target
 
 type Likelihood = Literal["auto", "grid", "skeleton"]

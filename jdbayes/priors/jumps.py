@@ -9,7 +9,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
-from jdbayes.arguments import check_count, check_positive
+from jdbayes.arguments import check_ceiling, check_count, check_positive
 from jdbayes.dynamics import Scaled
 from jdbayes.laws import NormalMixture
 from jdbayes.limits import MOST_RUNGS
@@ -45,6 +45,7 @@ class StickBreakingMixture:
 
     def __post_init__(self) -> None:
         check_positive("concentration", self.concentration)
+        check_ceiling("most_per_step", self.most_per_step)
         if self.rungs is not None:
             check_count("rungs", self.rungs, 1, MOST_RUNGS)
 

@@ -16,7 +16,7 @@ def normal(
 
     A site whose `role` is "coefficients" is a vector whose prior scales depend on the sites whose
     role is "hyper". The sampler whitens it afresh for every value of those, which is cheaper for
-    the role "scaled", where they depend on one amplitude. Sites that shape the scalar jump mixture
+    the role "scaled", where they depend on one amplitude. Sites that shape a mixture's kernels
     have the role "kernels".
     """
     law = dist.Normal(loc, scale)

@@ -11,6 +11,7 @@ import numpyro
 import pywt
 from jax import Array
 
+from jdbayes.arguments import check_ceiling, check_positive
 from jdbayes.numerics import Floats
 from jdbayes.priors import sites
 from jdbayes.priors.frame import Frame
@@ -70,6 +71,9 @@ class WaveletDrift:
     smoothness: float | None = None
     family: str = "sym6"
     interactions: int = 120
+
+    def __post_init__(self) -> None:
+        check_positive("amplitude", self.amplitude)
 
     def __call__(self, name: str, frame: Frame | VectorFrame) -> Curve:
         pull, line = frame.change**2 / frame.spread / frame.dt, 3 * frame.spread / frame.change
@@ -152,6 +156,10 @@ class WaveletFactor:
     coarser: int = 2
     family: str = "sym6"
     scalar_only: bool = False
+
+    def __post_init__(self) -> None:
+        check_positive("amplitude", self.amplitude)
+        check_ceiling("most", self.most)
 
     def log_factor(self, name: str, frame: Frame | VectorFrame, is_size: bool) -> Curve:
         """A factor that `is_size` shrinks instead to the growth of the noise, where that grows."""

@@ -6,7 +6,7 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.laws import NormalMixture, ScaledLaw
-from jdbayes.posterior.report import rate_above
+from jdbayes.posterior.report import rates_above
 from jdbayes.posterior.target import Space
 
 SCALE_BINS = 8
@@ -53,9 +53,7 @@ def jump_rate(
     metric: Array | None,
 ) -> Array:
     """By size and state, or averaged over the states."""
-    dynamics = space.process(theta)
-    by_state = jax.vmap(lambda state, size: rate_above(dynamics, state, size, metric), (0, None))
-    values = jax.vmap(by_state, (None, 0))(x, above[:, 0])
+    values = rates_above(space.process(theta), x, above[:, 0], metric)
     return values if occupancy is None else values @ occupancy
 
 

@@ -105,10 +105,9 @@ class DiffusionFit(Fit):
         Each of the `samples` is at its own posterior draw. `transitions` picks some by position: a
         slice, an array, or a mask such as `fit.jump_probability() > 0.5`.
         """
-        counts = check_count("samples", samples), check_count("substeps", substeps, 2)
-        return imputed_paths(
-            self._run, counts[0], transitions, counts[1], check_count("seed", seed, 0)
-        )
+        samples = check_count("samples", samples, 1, self._run.theta[..., 0].size)
+        substeps, seed = check_count("substeps", substeps, 2), check_count("seed", seed, 0)
+        return imputed_paths(self._run, samples, transitions, substeps, seed)
 
     def process(self, chain: int = 0, draw: int = 0) -> Process:
         """One posterior draw, to simulate from or evaluate."""

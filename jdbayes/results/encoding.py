@@ -21,7 +21,7 @@ from jdbayes.observations.transitions import Gaps
 from jdbayes.posterior.coordinates import Whitening
 from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.plan import Shift
-from jdbayes.posterior.report import Points
+from jdbayes.posterior.points import Points
 from jdbayes.posterior.rounding import ScalarRounding, VectorRounding
 from jdbayes.posterior.target import Space
 from jdbayes.priors.lag_frame import LagFrame

@@ -44,7 +44,7 @@ class Fit:
     are (chain, draw), then one for each argument that holds several points, then any coordinates.
     In several dimensions a point is an array (d,), and transition densities are Monte Carlo
     estimates that carry their `standard_error`. A state with several lags is an array of them,
-    newest first.
+    newest first. With a transform, the curves are those of the transformed series.
     """
 
     def __init__(self, run: Run) -> None:
@@ -146,7 +146,8 @@ class Fit:
         """A new fit with about so many evenly spread draws in all, whose methods are that much
         quicker. It keeps the verdict on them all."""
         run = self._run
-        kept = some_draws(run.theta, check_count("draws", draws))
+        # A summary compares the halves of each chain, so they need two draws each.
+        kept = some_draws(run.theta, max(check_count("draws", draws), 4 * len(run.theta)))
         stats, report = ({k: v[:, kept] for k, v in own.items()} for own in (run.stats, run.report))
         return type(self)(replace(run, theta=run.theta[:, kept], stats=stats, report=report))
 

@@ -10,7 +10,8 @@ import xarray as xr
 
 from jdbayes.inference.run import Run
 from jdbayes.numerics import over_draws
-from jdbayes.posterior.report import RANKS, identified
+from jdbayes.posterior.points import RANKS
+from jdbayes.posterior.report import identified
 from jdbayes.results.predictive import prior_draws, replicate
 from jdbayes.results.queries import Query, by_draw, draw_coords, some_draws, time_coords
 
