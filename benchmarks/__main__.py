@@ -27,7 +27,7 @@ COMMANDS = {
     "-m benchmarks.recovery ou double_well state_dependent no_jumps spikes --first-seed 9000": None,
     "-m benchmarks.recovery ou double_well --seeds 4 --forecasts": None,
     **{
-        f"-m benchmarks.recovery double_well --seeds 4 --seen {seen!r}": None
+        f"-m benchmarks.recovery double_well --seeds 4 --first-seed 9500 --seen {seen!r}": None
         for seen in ("even", "rounded", "missing", "exponential gaps")
     },
     "-m benchmarks.libraries": "--estimators jdbayes kramersmoyal --sizes 1000 --seeds 1",
@@ -43,7 +43,7 @@ COMMANDS = {
     "models/markov_consistency.py": None,
 }
 WITH_DATA = [
-    *(f"-m benchmarks.real {{folder}} {name}" for name in SCALAR),
+    *(f"-m benchmarks.real {{folder}} {name}" for name in [*SCALAR, "ngrip"]),
     "-m benchmarks.scores {folder} --draws 30",
     "-m benchmarks.markov geyser --geyser {folder}/geyser.csv",
 ]

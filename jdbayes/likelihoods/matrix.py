@@ -134,14 +134,10 @@ class Matrix:
             count = round_up_finely(count, 4)
         places = axis.position(x, size), axis.position(y, size)
         stencil = Stencil(*places, (size, size), time_shares(steps, times[:count]))
-        sizes = (
-            squarings,
-            halvings,
-            (squarings - halvings) | (size < DEAR_NODES and not sparse),
-            sparse,
-        )
-        span = 1 / float(np.mean(1 / steps))
-        return cls(*axis.nodes(size), dt, span, stencil.summed_weights(), *sizes), stencil
+        most = (squarings - halvings) | (size < DEAR_NODES and not sparse)
+        (nodes, widths), span = axis.nodes(size), 1 / float(np.mean(1 / steps))
+        weights = stencil.summed_weights()
+        return cls(nodes, widths, dt, span, weights, squarings, halvings, most, sparse), stencil
 
     def _substep(self, dynamics: Dynamics, jumps: bool) -> _Moves:
         nodes, widths, h = jnp.asarray(self.nodes), self.widths, self.dt / 2**self.squarings
