@@ -8,7 +8,7 @@ import numpyro.distributions as dist
 import pytest
 
 import jdbayes as jd
-from benchmarks.cases import merton_logpdf
+from benchmarks.cases import merton_logpdf, pairs
 from jdbayes.observations import read
 from jdbayes.posterior.grids import Grids
 from jdbayes.posterior.target import Space
@@ -61,3 +61,16 @@ def test_a_matrix_is_replaced_when_the_fitted_sigma_is_much_smaller(grids):
     finer = even.finer(grid, theta)
     assert not even.is_crowded(finer, theta)
     assert finer.widths.max() < grid.widths.max() / 2
+
+
+@pytest.mark.parametrize("outlier", [330.0, -40.0])
+def test_a_wild_value_leaves_the_rest_on_a_matrix(well, outlier):
+    """One closed-form step, which a grid over the whole range would need, is far too coarse."""
+    paths, model = well.simulate(2000, seed=5), jd.models.jump_diffusion()
+    data = read([*paths, np.array([0.5, outlier, 0.4])], well.dt)
+    grids = Grids(data, Space.non_centred(model, model.measure(data)))
+    grid = grids.first()
+    assert len(grid.nodes) == 64
+    assert [table.weights.sum() for table in grid.short] == [2]
+    bulk = jax.jit(lambda: replace(grid, short=()).log_likelihood(well.process()))()
+    assert bulk == pytest.approx(well.logpdf(*pairs(paths)).sum(), abs=2e-3 * 2000)

@@ -1,6 +1,7 @@
 """The skeleton's weights and moves, against answers that share no code with them."""
 
 from dataclasses import dataclass, replace
+from functools import partial
 from types import SimpleNamespace
 
 import jax
@@ -12,6 +13,7 @@ import pytest
 from numpy.testing import assert_allclose, assert_array_equal
 from scipy import stats
 
+import jdbayes as jd
 from benchmarks.cases import CASES
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.inference.diagnostics import Diagnostics
@@ -20,6 +22,7 @@ from jdbayes.inference.nuts import nuts_step
 from jdbayes.inference.skeleton_moves import sweep_all, sweep_hard
 from jdbayes.inference.tuning import Tuning
 from jdbayes.laws import NormalMixture
+from jdbayes.likelihoods import bridge as bridges
 from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.likelihoods.survey import survey
@@ -48,6 +51,42 @@ def test_weights_average_to_the_density(name, x, y):
     estimate = paths.estimate(source, NOTHING)
     assert estimate.error.max() < 0.06
     assert (np.abs(estimate.whole - case.logpdf(x, y)) < 4 * estimate.error + 0.02).all()
+
+
+def test_paths_follow_a_sigma_that_varies():
+    """Brownian motion in hyperbolic space, whose heat kernel is known."""
+    dt, x = 0.1, np.tile([0.0, 0.0, 1.0], (3, 1))
+    y = np.array([[0.1, 0.0, 1.1], [0.3, -0.3, 0.7], [0.0, 0.5, 1.6]])
+    source = Known(jd.Process(lambda x: jnp.array([0, 0, -x[2] / 2]), lambda x: x[2]))
+    seen = survey(source, NOTHING[0], x, y, dt)
+    paths = RandomPaths(seen, np.full(3, 32), 1000, np.random.default_rng(0))
+    estimate, far = (
+        paths.estimate(source, NOTHING),
+        np.arccosh(1 + ((y - x) ** 2).sum(1) / 2 / y[:, 2]),
+    )
+    exact = np.log(far / np.sinh(far) / (2 * np.pi * dt * y[:, 2] ** 2) ** 1.5)
+    exact -= dt / 2 + far**2 / (2 * dt)
+    assert estimate.error.max() < 0.02
+    assert (np.abs(estimate.whole - exact) < 4 * estimate.error + 0.01).all()
+
+
+@jax.tree_util.register_static
+class Pulled:
+    def dynamics(self, theta):
+        return Dynamics(lambda x: -theta[0] * x, 1.0)
+
+
+def test_few_paths_give_the_slope_of_many_intervals_without_bias():
+    rng, pull = np.random.default_rng(0), np.array([4.0])
+    x, y = rng.normal(0, 0.35, (2, 4000, 1))
+    paths = RandomPaths(survey(Pulled(), pull, x, y, 1.0), np.full(4000, 24), 12, rng)
+
+    def exact(pull):
+        return stats.norm.logpdf(y, np.exp(-pull) * x, np.sqrt(-np.expm1(-2 * pull) / 2 / pull))
+
+    slope = (exact(4.001) - exact(3.999)).mean() / 0.002
+    # The plain logs of the estimates would be off by 0.015.
+    assert paths.slope(Pulled(), pull, np.full(4000, 1 / 4000)) == pytest.approx(slope, abs=0.005)
 
 
 @pytest.fixture(scope="module")
@@ -81,9 +120,27 @@ def test_chains_in_step_and_short_of_room_make_the_same_skeletons(stiff):
     both = Imputation(source, cramped, np.random.default_rng(0).spawn(2))
     alone = Imputation(source, likelihood, np.random.default_rng(0).spawn(2)[1:])
     for _ in range(3):
-        bridges, bridge = both.sweep(np.zeros((2, 0))), alone.sweep(NOTHING)
-    assert_array_equal(bridges.jumps[1], bridge.jumps[0])
-    assert_allclose(bridges.log_density[1], bridge.log_density[0], atol=1e-8)
+        every, bridge = both.sweep(np.zeros((2, 0))), alone.sweep(NOTHING)
+    assert_array_equal(every.jumps[1], bridge.jumps[0])
+    assert_allclose(every.log_density[1], bridge.log_density[0], atol=1e-8)
+
+
+def test_long_paths_weigh_the_same_in_blocks(stiff, monkeypatch):
+    _, source, likelihood = stiff
+    bridge = likelihood.paths.bridge_for(likelihood.start())
+
+    def weights_and_slopes():
+        def total(base):
+            own = bridge._replace(base=base)
+            each = bridges.log_weights(source.dynamics(NOTHING[0]), likelihood.paths.layout, own)
+            return each.sum(), each
+
+        return jax.jit(jax.grad(total, has_aux=True))(bridge.base)
+
+    whole = weights_and_slopes()
+    monkeypatch.setattr(bridges, "MOST_AT_ONCE", 0)
+    monkeypatch.setattr(bridges, "BLOCK", 1000)
+    jax.tree.map(partial(assert_allclose, atol=1e-9), weights_and_slopes(), whole)
 
 
 def test_stuck_intervals_spoil_the_verdict():

@@ -22,12 +22,16 @@ from jdbayes.dynamics import Dynamics
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.layout import Layout
-from jdbayes.likelihoods.noise import noise_at
+from jdbayes.likelihoods.noise import ScaledNoise, noise_at
 from jdbayes.likelihoods.vector_jumps import diffusion_beside_jump
 from jdbayes.matrices import apply
-from jdbayes.numerics import Floats, Leaf
+from jdbayes.numerics import Floats, Leaf, on_accelerator
 
 WIDE_SHARE = 0.1
+# The most that a bridge follows of the change in log sigma over one diffusive step.
+STEEPEST = 0.7
+# Paths with more values than this are weighed in blocks of so many sub-steps.
+MOST_AT_ONCE, BLOCK = 36_000, 1024
 
 
 class Leaps(NamedTuple):
@@ -72,12 +76,15 @@ class Bridge(NamedTuple):
     A node is at base + sigma @ wiggle + lever * (the total diffusion of a path that jumps).
     """
 
-    # Per slot. `closer` is the place, among `flagged`, of its path's closing jump.
+    # Per slot. `closer` is the place, among `flagged`, of its path's closing jump. `side`
+    # counts on through a second such list after that jump, and past both in a path with none.
     jumps: Array
     base: Array
     wiggle: Array
+    bent_span: Array
     lever: Array
     closer: Array
+    side: Array
     # Per flagged slot, padded to a fixed capacity.
     flagged: Array
     closes: Array
@@ -116,15 +123,17 @@ def build_bridge(layout: Layout, leaps: Leaps | None, now: Skeletons, capacity: 
     # Without a jump the total is given, so its density is not part of the construction's.
     pinned = ~jumped & (layout.substeps > 0)
     total = -((shock**2).sum(1) + d * jnp.log(2 * np.pi * h * spread)) / 2
-    own = path[flagged]
+    own, closer = path[flagged], jnp.clip(jnp.cumsum(count) - 1, 0, capacity - 1)[path]
     return Bridge(
         jumps=jumps,
         base=layout.x[path]
         + moved
         + jnp.where(jumped[path], after, share)[:, None] * remainder[path],
         wiggle=jnp.sqrt(layout.h)[:, None] * (walk - share[:, None] * walked[path]),
+        bent_span=(layout.live & (layout.place > 0) & ~jumped[path]) * (h * layout.substeps)[path],
         lever=jumped[path] * (share - after),
-        closer=jnp.clip(jnp.cumsum(count) - 1, 0, capacity - 1)[path],
+        closer=closer,
+        side=jnp.where(jumped[path], closer + capacity * after, 2 * capacity),
         flagged=flagged,
         closes=closing[flagged],
         remainder=remainder[own],
@@ -135,33 +144,85 @@ def build_bridge(layout: Layout, leaps: Leaps | None, now: Skeletons, capacity: 
     )
 
 
+def _bent(noise: ScaledNoise, offset: Array, wiggle: Array, span: Array) -> tuple[Array, Array]:
+    """Wiggles whose increments follow sigma's slope, for nodes so far from where that was taken,
+    and the log of the volume that each gains.
+
+    A Moebius map stretches every direction alike, as the factor of sigma does. The slope is capped
+    to keep the map's pole out of reach within the `span`.
+    """
+    slope = (span > 0)[:, None] * apply(noise.root.T, noise.slope)
+    slope *= jax.lax.rsqrt(1 + (slope**2).sum(1) * span / STEEPEST**2)[:, None]
+    log_scale = (slope * noise.whiten(offset)).sum(1)
+    log_scale *= jax.lax.rsqrt(1 + log_scale**2)
+    square = (wiggle**2).sum(1)
+    log_scale -= jnp.log1p((slope**2).sum(1) * square / 4 - (slope * wiggle).sum(1))
+    bent = jnp.exp(log_scale)[:, None] * (wiggle - slope * square[:, None] / 2)
+    return bent, wiggle.shape[1] * log_scale
+
+
 def nodes(dynamics: Dynamics, layout: Layout, bridge: Bridge) -> tuple[Array, Array]:
-    """The state at each slot, and for each path the log of the volume that the process gives it."""
-    noise, path = noise_at(dynamics, (layout.x + layout.y) / 2), jnp.asarray(layout.path)
-    states = bridge.base + noise.take(path).colour(bridge.wiggle)
+    """The state at each slot, and for each path the log of the volume that the process gives it.
+
+    Increments of one size all along a path would give weights whose variance grows with the number
+    of sub-steps wherever sigma varies. So a path without jumps is bent, and on each side of a
+    closing jump the noise is that of the path's end there.
+    """
+    x, y, path = map(jnp.asarray, (layout.x, layout.y, layout.path))
+    middle, own = (x + y) / 2, path[bridge.flagged]
+    everywhere = noise_at(dynamics, jnp.concatenate([middle, x[own], y[own]]))
+    noise = everywhere.take(np.s_[: len(x)])
     log_volume = -bridge.scaled * jnp.log(noise.inverse_volume())
-    if not dynamics.has_jumps:
-        return states, log_volume
-    own, h = path[bridge.flagged], jnp.asarray(layout.h)[bridge.flagged]
-    given = bridge.remainder, bridge.quiet_time, h, bridge.shock
-    starts = jnp.asarray(layout.x)[own]
-    total, narrowing = diffusion_beside_jump(dynamics, starts, noise.take(own), *given)
-    states += bridge.lever[:, None] * total[bridge.closer]
-    return states, log_volume.at[own].add(bridge.closes * narrowing)
+    wiggle, stretch = bridge.wiggle, jnp.zeros(len(path))
+    if isinstance(by_slot := noise.take(path), ScaledNoise):
+        wiggle, stretch = _bent(by_slot, bridge.base - middle[path], wiggle, bridge.bent_span)
+    stray = by_slot.colour(wiggle)
+    if dynamics.has_jumps:
+        h = jnp.asarray(layout.h)[bridge.flagged]
+        given = bridge.remainder, bridge.quiet_time, h, bridge.shock
+        total, narrowing = diffusion_beside_jump(dynamics, x[own], noise.take(own), *given)
+        log_volume = log_volume.at[own].add(bridge.closes * narrowing)
+        ratios = jnp.abs(everywhere.factor[len(x) :].reshape(2, -1) / noise.factor[own])
+        logs = jnp.append(jnp.log(ratios), 0.0)[bridge.side]
+        stray = jnp.exp(logs)[:, None] * (stray + bridge.lever[:, None] * total[bridge.closer])
+        stretch += x.shape[1] * logs * (layout.live & ~bridge.jumps)
+    return bridge.base + stray, log_volume + layout.per_path(stretch)
+
+
+def _quiet_steps(dynamics: Dynamics, states: Array, h: Array) -> tuple[Array, tuple]:
+    """From each state to the next: the log density without a jump, and the coefficients."""
+    here = step.local(dynamics, states)
+    ends = step.ends_of_steps(dynamics, *here.parts(np.s_[:-1], np.s_[1:]))
+    return step.log_without_jumps(*ends, h), ends
+
+
+def _quiet_steps_in_blocks(
+    dynamics: Dynamics, states: Array, h: Array, flagged: Array
+) -> tuple[Array, tuple]:
+    """As `_quiet_steps` at the `flagged` slots alone, with arrays that stay in a CPU's cache."""
+    slots = np.arange(0, len(h), BLOCK)[:, None] + np.arange(BLOCK + 1)
+    blocks = states[slots.clip(max=len(h))], h[slots[:, :-1].clip(max=len(h) - 1)]
+    one = jax.checkpoint(lambda own: _quiet_steps(dynamics, *own)[0], prevent_cse=False)
+    both = step.local(dynamics, states[jnp.append(flagged, flagged + 1)])
+    ends = both.parts(np.s_[: len(flagged)], np.s_[len(flagged) :])
+    return jax.lax.map(one, blocks).ravel()[: len(h)], step.ends_of_steps(dynamics, *ends)
 
 
 def log_steps(
     dynamics: Dynamics, layout: Layout, jumps: Array, flagged: Array, states: Array
 ) -> Array:
     """For each slot, the log density of its sub-step and its flag."""
-    here = step.local(dynamics, jnp.concatenate([states, states[-1:]]))
     h, lumped = jnp.asarray(layout.h), jnp.asarray(layout.lumped)
-    start, end = step.ends_of_steps(dynamics, *here.parts(np.s_[:-1], np.s_[1:]))
-    quiet = step.log_without_jumps(start, end, h)
+    states = jnp.concatenate([states, states[-1:]])
+    if states.size > MOST_AT_ONCE and not on_accelerator():
+        quiet, ends = _quiet_steps_in_blocks(dynamics, states, h, flagged)
+    else:
+        quiet, ends = _quiet_steps(dynamics, states, h)
+        ends = tuple(end.take(flagged) for end in ends)
     terms = jnp.where(layout.live & ~jumps, quiet + jnp.log1p(-lumped), 0.0)
     if not dynamics.has_jumps:
         return terms
-    jumping = step.log_with_jumps(dynamics, start.take(flagged), end.take(flagged), h[flagged])
+    jumping = step.log_with_jumps(dynamics, *ends, h[flagged])
     jumping = jnp.logaddexp(jumping, quiet[flagged] + jnp.log(lumped[flagged]))
     return terms.at[flagged].add(jnp.where(jumps[flagged], jumping, 0.0))
 

@@ -30,6 +30,11 @@ def _slope(source: Source, theta: Array, layout: Layout, bridge: Bridge, shares:
     return jax.grad(lambda at: shares @ _log_weights(source, at, layout, bridge))(theta)
 
 
+def _totals(values: Floats, groups: Integers) -> Floats:
+    """Of the columns in each of some groups that follow one another."""
+    return np.add.reduceat(values, np.flatnonzero(np.diff(groups, prepend=-1)), axis=1)
+
+
 class Estimate(NamedTuple):
     """Arrays (draw, interval): the log density, its part without a jump, and its standard error."""
 
@@ -92,31 +97,37 @@ class RandomPaths:
         whole = np.logaddexp.reduceat(weights, first, axis=1)
         return np.exp(weights - whole[:, interval]), whole
 
-    def estimate(self, source: Source, theta: Floats) -> Estimate:
-        shares, whole = self._weights(source, theta, self._batches())
+    def _scatter(self, shares: Floats) -> tuple[Floats, Floats]:
+        """For each path, its part in the variance of its interval's estimate, over its share; and
+        whether it is alone in its stratum, so that there is none to measure."""
         own = self.placements
         # A path and its mirror count as one.
-        units = np.flatnonzero((own.stratum != QUIET) | (own.replicate % 2 == 0))
-        interval, stratum = own.interval[units], own.stratum[units]
-        shares = np.add.reduceat(shares, units, axis=1)
-        first = np.flatnonzero(np.diff(3 * interval + stratum, prepend=-1))
-        count = np.diff(first, append=len(interval))
-        total, square = (np.add.reduceat(part, first, axis=1) for part in (shares, shares**2))
-        # A single path gives no spread, so all of its share is in doubt, unless it is exact.
-        variance = np.where(
-            count > 1, (count * square - total**2) / np.maximum(count - 1, 1), square
-        )
-        variance *= own.substeps[units][first] > 1
-        is_quiet = stratum[first] == QUIET
-        variance = np.add.reduceat(variance, np.flatnonzero(is_quiet), axis=1)
-        quiet = whole + np.log(np.maximum(total[:, is_quiet], 1e-300))
-        return Estimate(whole, quiet, np.sqrt(np.abs(variance)))
+        unit = np.cumsum((own.stratum != QUIET) | (own.replicate % 2 == 0)) - 1
+        stratum = np.cumsum(own.replicate == 0) - 1
+        count = np.bincount(stratum, np.diff(unit, prepend=-1))[stratum]
+        excess = count * _totals(shares, unit)[:, unit] - _totals(shares, stratum)[:, stratum]
+        return excess / np.maximum(count - 1, 1), (count == 1) & (own.substeps > 1)
+
+    def estimate(self, source: Source, theta: Floats) -> Estimate:
+        shares, whole = self._weights(source, theta, self._batches())
+        own, (scatter, alone) = self.placements, self._scatter(shares)
+        # All of a lone path's share is in doubt, and its mirror's with it.
+        mirrored = 1 + (own.stratum == QUIET)
+        variance = _totals(shares * (scatter + alone * mirrored * shares), own.interval)
+        quiet = _totals(shares * (own.stratum == QUIET), own.interval)
+        return Estimate(whole, whole + np.log(np.maximum(quiet, 1e-300)), np.sqrt(np.abs(variance)))
 
     def slope(self, source: Source, theta: Floats, weights: Floats) -> Floats:
-        """The gradient in one theta of a weighted sum of the estimated log densities."""
-        batches = list(self._batches())
-        shares = self._weights(source, theta[None], iter(batches))[0][0]
-        shares, slope = shares * weights[self.placements.interval], np.zeros_like(theta)
+        """The gradient in one theta of a weighted sum of the log densities.
+
+        The log of an estimate is low by half its relative variance. Over many intervals that would
+        outweigh the noise, so it is added back.
+        """
+        batches, interval = list(self._batches()), self.placements.interval
+        shares = self._weights(source, theta[None], iter(batches))[0]
+        scatter = self._scatter(shares)[0]
+        shares *= 1 + scatter - _totals(shares * scatter, interval)[:, interval]
+        shares, slope = shares[0] * weights[interval], np.zeros_like(theta)
         for at, layout, bridge in batches:
             own = np.pad(shares[at], (0, len(layout.first) - len(shares[at])))
             slope += over_draws(_slope, source, theta, layout, bridge, own, batch=1)

@@ -65,6 +65,7 @@ class Table:
             rows = int(28 * density)
             warped = np.arcsinh((y - x)[group] / (1.5 * noise(x[group]) * np.sqrt(steps[group])))
             smaller = np.argsort(-np.abs(warped))[LARGEST_MOVES:]
+            smaller = smaller[(axis.low <= x[group[smaller]]) & (x[group[smaller]] <= axis.high)]
             group, warped, spacing = group[smaller], warped[smaller], 0.16 / density
             low = warped.min() - POINTS / 2 * spacing
             position = (warped - low) / spacing

@@ -28,6 +28,8 @@ AFFORDABLE_NODES, MOST_REFERENCE_NODES = 512, 768
 REFERENCE_MARGIN = 9
 # A matrix is crowded if the fitted sigma needs so many times its nodes.
 CROWDED = 1.3
+# A few states beyond an empty stretch of so many pilot steps are strays, which no grid spans.
+STRAY_GAP, MOST_STRAYS = 40, 32
 
 
 @dataclass(frozen=True)
@@ -36,9 +38,23 @@ class Grids:
     space: Space
 
     @property
-    def _range(self) -> tuple[float, float]:
+    def _whole_range(self) -> tuple[float, float]:
         x, y = self.transitions.x, self.transitions.y
         return min(x.min(), y.min()), max(x.max(), y.max())
+
+    @cached_property
+    def _range(self) -> tuple[float, float]:
+        """Of the states, less any strays. Their transitions take one closed-form step."""
+        if not self.has_closed_form:
+            return self._whole_range
+        states = np.append(self.transitions.x, self.transitions.y)
+        count, ends = 1 + 2 * min(MOST_STRAYS, len(self.transitions) // 100), []
+        for sign in (1, -1):
+            inward = sign * np.sort(np.partition(sign * states, count)[:count])
+            step = self.space.frame.step_at(inward)
+            wide = np.abs(np.diff(inward)) > STRAY_GAP * np.sqrt(step[1:] * step[:-1])
+            ends.append(inward[np.flatnonzero(np.append(True, wide))[-1]])
+        return ends[0], ends[1]
 
     def _pilot_axis(self, margin: float) -> Axis:
         ends, step_at = np.array(self._range), self.space.frame.step_at
@@ -73,6 +89,8 @@ class Grids:
         jump in a short step with a small move."""
         data, frame, halvings = self.transitions, self.space.frame, self._halvings(squarings)
         long = data.step >= data.typical_step / 2**halvings * (1 - 1e-9)
+        low, high = self._range
+        long &= (np.minimum(data.x, data.y) >= low) & (np.maximum(data.x, data.y) <= high)
         long, short = keep & long, keep & ~long
         pairs, sizes = (data.x[long], data.y[long], data.step[long]), (squarings, halvings, lean)
         matrix = Matrix.build(*pairs, axis, size, data.typical_step, *sizes)[0]
@@ -101,7 +119,7 @@ class Grids:
 
     @cached_property
     def _at_start(self) -> Profile:
-        states, theta = np.linspace(*self._range, PROBES), self.space.whitening.flat_loc
+        states, theta = np.linspace(*self._whole_range, PROBES), self.space.whitening.flat_loc
         return profile(self.space, theta, states, self.space.frame.dt)
 
     @property

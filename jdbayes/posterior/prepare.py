@@ -25,6 +25,14 @@ MOST_LEVELS = 7
 MOST_DEEPENED_SIZE = 800
 
 
+def _most_levels(frame: AnyFrame, transitions: Transitions) -> int:
+    if isinstance(frame, Frame):
+        return min(MOST_LEVELS, finest_level(frame, transitions))
+    # A path averages over detail finer than its step, but the mode's one-step likelihood sees it.
+    steps = np.linalg.norm(frame.pilot, axis=1)
+    return min(MOST_LEVELS, int(frame.levels_above(steps, frame.centre).max()))
+
+
 def _needs_more_levels(laplace: Laplace, start: Space) -> bool:
     """Would the data outweigh a sixth of the prior in the wavelet level after the last?"""
     whitening, theta = laplace.target.space.whitening, laplace.target.theta(laplace.mode)
@@ -62,8 +70,7 @@ def prepare(
         NetPlan if not free.all() else GridPlan if transitions.dimension == 1 else VectorPlan
     )
     laplace = approximate(kind.first_target(space, transitions, begun))
-    most = min(MOST_LEVELS, finest_level(frame, transitions))
-    room = frame.levels < most and space.size < MOST_DEEPENED_SIZE
+    room = frame.levels < _most_levels(frame, transitions) and space.size < MOST_DEEPENED_SIZE
     if deepen and room and _needs_more_levels(laplace, space):
         return prepare(model, replace(frame, levels=frame.levels + 1), transitions, deepen)
     return kind.around(transitions, laplace)

@@ -47,6 +47,13 @@ class Domain:
         )
         return (at - low) / (high - low)
 
+    def levels_above(self, length: Leaf, states: Leaf) -> Floats:
+        """The most wavelet levels, as a real number, whose last has a wavelength of over twice
+        `length` near these states. That is 8 / 3 of the domain over 2^levels."""
+        low, high = (np.arcsinh((x - self.anchor) / self.width) for x in (self.low, self.high))
+        lengths = (high - low) * np.hypot(states - self.anchor, self.width) / length
+        return np.maximum(np.log2(1.2 * lengths), 2)
+
     def warped(self, position: Array | Floats) -> Array:
         """asinh((x - anchor) / width) at the given positions."""
         low, high = (jnp.arcsinh((x - self.anchor) / self.width) for x in (self.low, self.high))
@@ -145,12 +152,9 @@ def finest_level(place: Domain, transitions: Transitions) -> int:
     A finer drift could dig a well at each tick, and the likelihood would have no bound.
     """
     recording = transitions.recordings[0]
-    if transitions.dimension > 1 or not recording.tick.any():
+    if not recording.tick.any():
         return sys.maxsize
-    span = np.ptp(np.arcsinh((np.array([place.low, place.high]) - place.anchor) / place.width))
-    ticks = span * np.hypot(recording.states - place.anchor, place.width) / recording.tick
-    # The last level's wavelength is 8 / 3 of the domain over 2^levels. It must exceed two ticks.
-    return max(int(np.log2(1.2 * np.quantile(ticks, 0.1))), 2)
+    return int(np.quantile(place.levels_above(recording.tick, recording.states), 0.1))
 
 
 def measure(
