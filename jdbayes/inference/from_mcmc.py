@@ -6,8 +6,7 @@ import numpy as np
 from numpyro.infer import MCMC
 
 from jdbayes.inference.run import Run
-from jdbayes.models.base import BoundModel
-from jdbayes.posterior.coordinates import SUFFIX
+from jdbayes.models.bound import POSITION, BoundModel
 from jdbayes.posterior.plan import Likelihood
 from jdbayes.posterior.report import columns
 
@@ -27,9 +26,7 @@ def read_mcmc(bound: BoundModel, mcmc: MCMC) -> Run:
         )
     if mcmc.last_state is None:
         raise ValueError("This MCMC has not been run. Call mcmc.run(key) first.")
-    samples = mcmc.get_samples(group_by_chain=True)
-    sites = [np.asarray(samples[name + SUFFIX]) for name in sorted(bound.plan.space.whitening.loc)]
-    z = np.concatenate([site.reshape(*site.shape[:2], -1) for site in sites], axis=-1)
+    z = np.asarray(mcmc.get_samples(group_by_chain=True)[POSITION])
     fields = mcmc.get_extra_fields(group_by_chain=True)
     stats = {"diverging": np.zeros(z.shape[:2], bool)}
     stats |= {_STATS[name]: np.asarray(fields[name]) for name in _STATS.keys() & fields.keys()}

@@ -2,7 +2,8 @@
 
 from jdbayes.models.autoregressions import Autoregression as ar1
 from jdbayes.models.autoregressions import NonlinearAutoregression as nonlinear_ar
-from jdbayes.models.base import BoundModel, Model
+from jdbayes.models.base import Model
+from jdbayes.models.bound import BoundModel
 from jdbayes.models.chain import MarkovChain as markov_chain
 from jdbayes.models.jump_diffusion import diffusion, jump_diffusion
 from jdbayes.models.mean_reverting import ChanKarolyiLongstaffSanders as ckls

@@ -1,23 +1,20 @@
 """What every model has: the scales its prior is stated in, and a plain NumPyro form."""
 
 from collections.abc import Callable
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from numbers import Real
 from typing import Any, ClassVar
 
 import jax
 import numpy as np
-import numpyro
-import numpyro.distributions as dist
-from jax.flatten_util import ravel_pytree
 
 from jdbayes.arguments import check_count
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.skeleton import SummedSkeleton
 from jdbayes.limits import MOST_IMPUTED, check_size
 from jdbayes.markov import Kernel
+from jdbayes.models.bound import BoundModel
 from jdbayes.observations import Transitions, read_for_fitting, read_like
-from jdbayes.posterior.coordinates import Whitener
 from jdbayes.posterior.plan import Likelihood, Plan
 from jdbayes.posterior.prepare import MOST_LEVELS, prepare
 from jdbayes.posterior.target import Target
@@ -43,30 +40,6 @@ def hashable(value: Any) -> Any:
     if isinstance(value, list | tuple | np.ndarray | jax.Array):
         return tuple(map(hashable, value)) if np.ndim(value) else float(np.asarray(value))
     return value
-
-
-@dataclass(frozen=True, eq=False)
-class BoundModel:
-    """A NumPyro model of no arguments. Its sites are the prior's, whitened by a Laplace fit."""
-
-    transitions: Transitions
-    plan: Plan
-    target: Target
-
-    def __call__(self) -> None:
-        if not jax.config.jax_enable_x64:
-            raise RuntimeError(
-                "This model needs float64. Run it inside `with jax.enable_x64(True):`, or call "
-                "numpyro.enable_x64() first."
-            )
-        target = jax.tree.map(jax.numpy.asarray, self.target)
-        whitener = Whitener(target.space.whitening)
-        whitener.prior(target.space.model, target.space.frame)
-        if isinstance(target.likelihood, SummedSkeleton):
-            innovations = dist.Normal().expand(target.likelihood.noise.shape).to_event(2)
-            noise = numpyro.sample("innovations", innovations)
-            target = replace(target, likelihood=replace(target.likelihood, noise=noise))
-        numpyro.factor("data", target.log_likelihood(ravel_pytree(whitener.theta)[0]))
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -85,7 +85,7 @@ class Whitening:
         return {name: flat[at].reshape(self.loc[name].shape) for name, at in self.slices().items()}
 
 
-class _Changed(dist.Distribution):
+class Changed(dist.Distribution):
     """The law of z, when change.forward(z) has the law `natural`."""
 
     def __init__(self, natural: dist.Distribution, change: Change, shape: tuple[int, ...]) -> None:
@@ -117,9 +117,12 @@ class Whitener(Reparam):
             volume = jnp.log(scale).sum()
             change = Change(lambda z: loc + scale * z, lambda theta: (theta - loc) / scale, volume)
             fn = dist.TransformedDistribution(fn.to_event(len(fn.batch_shape)), constrain.inv)
-        z = numpyro.sample(name + SUFFIX, _Changed(fn, change, loc.shape))
-        self.theta[name] = change.forward(z)
+        self.theta[name] = change.forward(self.draw(name, Changed(fn, change, loc.shape)))
         return None, constrain(self.theta[name])
+
+    def draw(self, name: str, law: dist.Distribution) -> Array:
+        """A site's z, which has this law."""
+        return numpyro.sample(name + SUFFIX, law)
 
     def prior(self, model: Prior, frame: Any) -> Any:
         """The same prior, with each site drawn in whitened coordinates."""

@@ -126,9 +126,11 @@ class Fit:
         the steps carry their future `time`."""
         return futures.forecast(self._run, steps, start, seed)
 
-    def add_predictive(self, draws: int = 100, seed: int = 0) -> xr.DataTree:
+    def add_predictive(self, draws: int | None = None, seed: int = 0) -> xr.DataTree:
         """Add to `idata` about `draws` whole series like the data, from the posterior and from the
-        prior, and return it."""
+        prior, and return it. By default 100, or down to 8 for series of over 5,000 points."""
+        if draws is None:
+            draws = int(np.clip(5e5 / len(self.transitions), 8, 100))
         counts = check_count("draws", draws), check_count("seed", seed, 0)
         for name, group in predictive_groups(self._run, *counts).items():
             self.idata[name] = xr.DataTree(group)

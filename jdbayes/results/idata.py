@@ -12,7 +12,7 @@ from jdbayes.inference.run import Run
 from jdbayes.numerics import over_draws
 from jdbayes.posterior.points import RANKS
 from jdbayes.posterior.report import identified
-from jdbayes.results.predictive import prior_draws, replicate
+from jdbayes.results.predictive import CPU_LANES, prior_draws, replicate
 from jdbayes.results.queries import Query, by_draw, draw_coords, some_draws, time_coords
 
 _SCALAR_DIMS = {"drift": ["x"], "sigma": ["x"], "jump_rate": ["x"], "mean_jump_rate": ["above"]}
@@ -108,8 +108,12 @@ def predictive_groups(run: Run, count: int, seed: int) -> dict[str, xr.Dataset]:
     groups = {
         "prior": posterior(replace(run, theta=prior, report={k: report[k] for k in run.report}))
     }
-    for name, rows in (("posterior_predictive", theta), ("prior_predictive", prior)):
-        ends = data.transform.inverse(replicate(run.space, rows, data, seed))
+    # Paths in step all wait for the stiffest, and draws of a prior differ widely.
+    for name, rows, lanes in (
+        ("posterior_predictive", theta, CPU_LANES),
+        ("prior_predictive", prior, 1),
+    ):
+        ends = data.transform.inverse(replicate(run.space, rows, data, seed, lanes))
         times = Query("time", np.arange(len(data))[:, None], False)
         series = by_draw("end", ends, times, coordinate=data.names)
         groups[name] = series.assign_coords(time_coords(data)).to_dataset()

@@ -13,7 +13,6 @@ from jdbayes.posterior.target import Space
 from jdbayes.simulation import advance
 
 SUBSTEPS = 4
-# Paths in step all wait for the stiffest, and draws of a prior differ widely.
 CPU_LANES, GPU_LANES = 8, 200
 
 
@@ -33,14 +32,20 @@ def _ends(
 
 @jax.enable_x64(True)
 def simulate(
-    space: Space, theta: Floats, starts: Floats, follows: np.ndarray, spans: Floats, seed: int
+    space: Space,
+    theta: Floats,
+    starts: Floats,
+    follows: np.ndarray,
+    spans: Floats,
+    seed: int,
+    lanes: int = CPU_LANES,
 ) -> Floats:
     """For draws (..., parameter), values (..., span, d). Each span `follows` on from the last, or
-    begins afresh at its row of `starts`."""
+    begins afresh at its row of `starts`. On a CPU, `lanes` of them advance in step."""
     draws, size = theta[..., 0].size, round_up(len(spans), 8)
     check_size("The simulated values", draws * starts.size, MOST_VALUES, "Ask for fewer.")
     padded = pad_to(starts, size), pad_to(follows, size), pad_to(spans, size, 0.0)
-    batch = min(round_up(draws, 8), GPU_LANES) if on_accelerator() else CPU_LANES
+    batch = min(round_up(draws, 8), GPU_LANES) if on_accelerator() else lanes
     ends = over_draws(_ends, space, theta, *padded, batch=batch, abreast=True, seed=seed)
     return ends[..., : len(spans), :]
 
@@ -54,6 +59,8 @@ def prior_draws(space: Space, shape: tuple[int, ...], seed: int) -> Floats:
     return over_draws(_prior_draw, space, np.zeros((*shape, 0)), seed=[seed, 1])
 
 
-def replicate(space: Space, theta: Floats, data: Transitions, seed: int) -> Floats:
+def replicate(
+    space: Space, theta: Floats, data: Transitions, seed: int, lanes: int = CPU_LANES
+) -> Floats:
     """Series with the data's first points and steps."""
-    return simulate(space, theta, data.states, data.follows, data.gaps, seed)
+    return simulate(space, theta, data.states, data.follows, data.gaps, seed, lanes)
