@@ -11,7 +11,7 @@ from pathlib import Path
 import jax
 
 from benchmarks.real_series import SCALAR
-from jdbayes.numerics import cores
+from jdbayes.batching import cores
 
 # Each command, and what the quick mode adds to it; or None, to leave it out there.
 COMMANDS = {

@@ -14,7 +14,7 @@ import pandas as pd
 from scipy import stats
 
 import jdbayes as jd
-from jdbayes.numerics import over_draws
+from jdbayes.batching import over_draws
 from jdbayes.posterior.target import Space
 from jdbayes.results.predictive import prior_draws
 from jdbayes.simulation import advance

@@ -12,8 +12,8 @@ from scipy import stats
 
 import jdbayes as jd
 from benchmarks.markov_cases import CASES, kernel_estimate
+from jdbayes.batching import cores
 from jdbayes.inference.diagnostics import rhat_and_ess
-from jdbayes.numerics import cores
 from jdbayes.posterior.report import columns, reported
 
 FITTED = {

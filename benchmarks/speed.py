@@ -11,7 +11,7 @@ from numpyro.diagnostics import effective_sample_size
 import jdbayes as jd
 from benchmarks import baseline
 from benchmarks.cases import CASES, pairs
-from jdbayes.numerics import cores
+from jdbayes.batching import cores
 
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("case", nargs="?", default="double_well", choices=CASES)

@@ -49,3 +49,8 @@ def check_pairs(x: Any, y: Any) -> tuple[Floats, ...]:
         raise ValueError(
             f"x and y are taken in pairs, but their shapes are {starts.shape} and {ends.shape}."
         ) from None
+
+
+def check_scalar_scales(scale: Any, domain: Any) -> None:
+    if np.ndim(scale) or np.ndim(domain) > 1:
+        raise ValueError("For a scalar series, scale must be one number and domain (low, high).")

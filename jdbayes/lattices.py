@@ -1,7 +1,7 @@
 """Integer arrays within [-top, top] whose neighbours differ by at most 1: counts and draws."""
 
 import itertools
-import math
+from functools import cache
 from typing import NamedTuple
 
 import numpy as np
@@ -130,13 +130,7 @@ def uniform_draw(shape: tuple[int, ...], top: int, rng: np.random.Generator) -> 
             return low
 
 
-def log_count(shape: tuple[int, ...], top: int) -> float:
-    """By a transfer matrix between slices, so with several axes only for small arrays."""
-    if len(shape) == 1:
-        return Line.uniform(shape[0], top).log_total
-    slices = np.array(list(itertools.product(range(-top, top + 1), repeat=math.prod(shape[1:]))))
-    for axis in range(1, len(shape)):
-        steps = np.diff(slices.reshape(-1, *shape[1:]), axis=axis)
-        slices = slices[np.abs(steps).reshape(len(slices), -1).max(1) <= 1]
-    transfer = 1.0 * (np.abs(slices[:, None] - slices).max(2) <= 1)
-    return float(np.log(np.linalg.matrix_power(transfer, shape[0] - 1).sum()))
+@cache
+def log_count(nodes: int, top: int) -> float:
+    """Of the arrays with one axis."""
+    return Line.uniform(nodes, top).log_total

@@ -16,9 +16,10 @@ from jax.scipy.special import logsumexp
 from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_count, check_pairs, check_points
+from jdbayes.compiled_code import compiled
 from jdbayes.laws.truncated import FLOOR, normal_mass, truncated_moments, truncated_sample
 from jdbayes.limits import MOST_LAGS
-from jdbayes.numerics import Floats, Leaf, compiled
+from jdbayes.numerics import Floats, Leaf
 
 
 class Normals(NamedTuple):

@@ -11,13 +11,14 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_count, check_dt, check_pairs, check_points
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Coefficient, Dynamics
 from jdbayes.laws import NormalMixture
 from jdbayes.laws.derived import CloudLaw
 from jdbayes.laws.stable import TruncatedStable
 from jdbayes.likelihoods import scalar_density, vector_density
 from jdbayes.limits import MOST_DIMENSIONS
-from jdbayes.numerics import Floats, compiled
+from jdbayes.numerics import Floats
 from jdbayes.simulation import walk
 
 TOLERANCE = 2e-4

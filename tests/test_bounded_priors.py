@@ -111,9 +111,7 @@ def test_every_draw_is_within_its_constants_and_points_inward(prior, d):
 
 
 def test_net_sizes():
-    assert_allclose(
-        np.exp([lattices.log_count((7,), 2), lattices.log_count((3, 3), 1)]), [1931, 2021]
-    )  # T29
+    assert_allclose(np.exp(lattices.log_count(7, 2)), 1931)  # T29
 
 
 @pytest.mark.parametrize(("shape", "top", "count"), [((4,), 2, 3000), ((2, 2), 1, 300)])

@@ -3,7 +3,7 @@ import numpy as np
 import pytest
 
 from jdbayes import compiled_code
-from jdbayes.numerics import compiled
+from jdbayes.compiled_code import compiled
 
 
 def peak(x, pace, xp=jnp):

@@ -15,7 +15,7 @@ from numpy.testing import assert_allclose, assert_array_equal
 from scipy import special, stats
 
 import jdbayes as jd
-from jdbayes.numerics import compiled
+from jdbayes.compiled_code import compiled
 from tests.helpers import ROOT, exact_ou, moments
 
 pytestmark = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")

@@ -141,6 +141,8 @@ def test_bad_parts_are_refused(options):
     [
         (jd.priors.WaveletDrift, "amplitude"),
         (jd.priors.WaveletFactor, "amplitude"),
+        (jd.priors.WaveletDrift, "smoothness"),
+        (jd.priors.WaveletFactor, "smoothness"),
         (jd.priors.WaveletFactor, "most"),
         (jd.priors.StickBreakingMixture, "most_per_step"),
     ],

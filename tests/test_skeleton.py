@@ -15,6 +15,7 @@ from scipy import stats
 
 import jdbayes as jd
 from benchmarks.cases import CASES
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.imputation import Imputation, stuck_intervals
@@ -26,7 +27,6 @@ from jdbayes.likelihoods import bridge as bridges
 from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.likelihoods.survey import survey
-from jdbayes.numerics import compiled
 from jdbayes.observations import read
 from jdbayes.posterior.target import Space, Target
 from jdbayes.priors.vector_frame import measure_vectors

@@ -5,7 +5,8 @@ import numpy as np
 from jax import Array
 from scipy import special
 
-from jdbayes.numerics import Floats, in_blocks, over_draws
+from jdbayes.batching import in_blocks, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 from jdbayes.simulation import advance

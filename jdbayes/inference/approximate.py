@@ -7,10 +7,12 @@ import numpy as np
 import optax
 from scipy.special import softmax
 
+from jdbayes.batching import on_all_cores
+from jdbayes.compiled_code import compiled
 from jdbayes.inference.diagnostics import MAX_PARETO_K
 from jdbayes.inference.run import Run
 from jdbayes.models.base import Model
-from jdbayes.numerics import Floats, compiled, on_all_cores
+from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
 from jdbayes.posterior.mode import Laplace
 from jdbayes.posterior.plan import Shift

@@ -5,6 +5,7 @@ from collections.abc import Callable, Iterator
 import jax
 import numpy as np
 
+from jdbayes.batching import in_turns, on_all_cores
 from jdbayes.inference.groups import Draws, Group, ImputingGroup
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
@@ -18,7 +19,7 @@ from jdbayes.inference.tuning import (
     safest_step,
 )
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import in_turns, on_all_cores, thinned
+from jdbayes.numerics import thinned
 from jdbayes.posterior.mode import curvature_root
 from jdbayes.posterior.plan import NEGLIGIBLE, Plan
 from jdbayes.posterior.target import Target

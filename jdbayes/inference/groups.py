@@ -8,6 +8,7 @@ import jax
 import numpy as np
 from jax import Array
 
+from jdbayes.compiled_code import compiled
 from jdbayes.inference.imputation import Imputation, keys_from
 from jdbayes.inference.leapfrog import End, leapfrog
 from jdbayes.inference.net_moves import NetMoves
@@ -16,7 +17,7 @@ from jdbayes.inference.placement import Place
 from jdbayes.inference.trades import Trades
 from jdbayes.inference.tuning import Tuning
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import Floats, compiled
+from jdbayes.numerics import Floats
 from jdbayes.posterior.target import Target
 
 SKELETON_BURN_IN = 20

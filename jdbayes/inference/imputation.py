@@ -9,10 +9,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import together
+from jdbayes.compiled_code import compiled
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import Floats, compiled, round_up, together
+from jdbayes.numerics import Floats, round_up
 from jdbayes.posterior.target import Space
 
 # The sweep for each of the likelihood's sets of paths.

@@ -6,7 +6,9 @@ import jax
 import jax.numpy as jnp
 from jax import Array
 
-from jdbayes.numerics import Leaf, compiled, together
+from jdbayes.batching import together
+from jdbayes.compiled_code import compiled
+from jdbayes.numerics import Leaf
 
 
 class End(NamedTuple):

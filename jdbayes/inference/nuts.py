@@ -7,9 +7,10 @@ import jax.numpy as jnp
 from jax import Array
 from numpyro.infer.hmc_util import IntegratorState, build_tree
 
+from jdbayes.batching import together
+from jdbayes.compiled_code import compiled
 from jdbayes.inference.tuning import MAX_TREE_DEPTH, Tuning
 from jdbayes.likelihoods.bridge import Bridge
-from jdbayes.numerics import compiled, together
 from jdbayes.posterior.target import Target
 
 

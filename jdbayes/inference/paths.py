@@ -9,13 +9,14 @@ import numpy as np
 from jax import Array
 from scipy.special import gammaln
 
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
 from jdbayes.inference.imputation import Imputation
 from jdbayes.likelihoods.bridge import Bridge, nodes
 from jdbayes.likelihoods.layout import Layout
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.likelihoods.survey import Survey
-from jdbayes.numerics import Floats, Integers, compiled
+from jdbayes.numerics import Floats, Integers
 from jdbayes.posterior.target import Space
 
 FIRST_SWEEPS, LATER_SWEEPS = 80, 25

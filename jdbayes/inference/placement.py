@@ -8,8 +8,8 @@ import numpy as np
 from jax.experimental import multihost_utils
 from jax.sharding import Mesh, NamedSharding, PartitionSpec
 
+from jdbayes.batching import on_accelerator
 from jdbayes.likelihoods.layout import Layout
-from jdbayes.numerics import on_accelerator
 
 
 class Place(NamedTuple):

@@ -16,10 +16,12 @@ import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
+from jdbayes.batching import on_accelerator
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
 from jdbayes.inference.leapfrog import leapfrog
 from jdbayes.models.jump_diffusion import JumpDiffusion
-from jdbayes.numerics import Floats, Leaf, compiled, on_accelerator
+from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.coordinates import realise_with_density
 from jdbayes.posterior.plan import Plan
 from jdbayes.posterior.target import Space

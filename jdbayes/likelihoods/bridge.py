@@ -18,6 +18,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import on_accelerator
 from jdbayes.dynamics import Dynamics
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import step
@@ -25,7 +26,7 @@ from jdbayes.likelihoods.layout import Layout
 from jdbayes.likelihoods.noise import ScaledNoise, noise_at
 from jdbayes.likelihoods.vector_jumps import diffusion_beside_jump
 from jdbayes.matrices import apply
-from jdbayes.numerics import Floats, Leaf, on_accelerator
+from jdbayes.numerics import Floats, Leaf
 
 WIDE_SHARE = 0.1
 # The most that a bridge follows of the change in log sigma over one diffusive step.
@@ -215,14 +216,14 @@ def log_steps(
     h, lumped = jnp.asarray(layout.h), jnp.asarray(layout.lumped)
     states = jnp.concatenate([states, states[-1:]])
     if states.size > MOST_AT_ONCE and not on_accelerator():
-        quiet, ends = _quiet_steps_in_blocks(dynamics, states, h, flagged)
+        quiet, (start, end) = _quiet_steps_in_blocks(dynamics, states, h, flagged)
     else:
         quiet, ends = _quiet_steps(dynamics, states, h)
-        ends = tuple(end.take(flagged) for end in ends)
+        start, end = (own.take(flagged) for own in ends)
     terms = jnp.where(layout.live & ~jumps, quiet + jnp.log1p(-lumped), 0.0)
     if not dynamics.has_jumps:
         return terms
-    jumping = step.log_with_jumps(dynamics, *ends, h[flagged])
+    jumping = step.log_with_jumps(dynamics, start, end, h[flagged])
     jumping = jnp.logaddexp(jumping, quiet[flagged] + jnp.log(lumped[flagged]))
     return terms.at[flagged].add(jnp.where(jumps[flagged], jumping, 0.0))
 

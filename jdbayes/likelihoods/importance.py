@@ -7,11 +7,13 @@ import jax
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import over_draws
+from jdbayes.compiled_code import compiled
 from jdbayes.likelihoods.bridge import Bridge, Skeletons, build_bridge, log_weights
 from jdbayes.likelihoods.layout import Layout
 from jdbayes.likelihoods.placements import QUIET, Placements
 from jdbayes.likelihoods.survey import Source, Survey
-from jdbayes.numerics import Floats, Integers, compiled, over_draws
+from jdbayes.numerics import Floats, Integers
 
 # Slots in a batch. The smallest that holds a request is used, so few shapes are ever compiled.
 BATCHES = (1024, 16_384)

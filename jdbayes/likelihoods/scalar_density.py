@@ -12,11 +12,12 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.axis import PROBES, Axis
 from jdbayes.likelihoods.matrix import UNDERFLOW, Matrix, nodes_needed
 from jdbayes.likelihoods.stencil import Stencil
 from jdbayes.likelihoods.survey import Source, closed_form_terms
-from jdbayes.numerics import TINY, Floats, Integers, Leaf, over_draws, round_up
+from jdbayes.numerics import TINY, Floats, Integers, Leaf, round_up
 
 # For one process, and for the many draws of a fit, which each need a matrix.
 MOST_NODES, MOST_SHARED_NODES = 2048, 384

@@ -7,12 +7,13 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import in_blocks, over_draws
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods import step
 from jdbayes.likelihoods.bridge import Leaps
 from jdbayes.likelihoods.guides import FLOW_STEPS, Intervals, describe_intervals
 from jdbayes.matrices import apply
-from jdbayes.numerics import Floats, Integers, Leaf, in_blocks, over_draws
+from jdbayes.numerics import Floats, Integers, Leaf
 
 MOST_SUBSTEPS = 48
 

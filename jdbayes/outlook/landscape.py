@@ -6,8 +6,9 @@ import numpy as np
 from jax import Array
 from scipy.special import roots_sh_legendre
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 
 NODES, WEIGHTS = roots_sh_legendre(48)
 NEWTON_STEPS = 30

@@ -7,10 +7,11 @@ import numpy as np
 from jax import Array
 from scipy.interpolate import CubicSpline
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.likelihoods.scalar_density import profile
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import TINY, Floats, over_draws, thinned
+from jdbayes.numerics import TINY, Floats, thinned
 from jdbayes.outlook import generator as chain
 
 NODES = 256

@@ -8,8 +8,9 @@ import numpy as np
 from jax import Array
 from scipy import stats
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import Floats, over_draws, thinned
+from jdbayes.numerics import Floats, thinned
 from jdbayes.simulation import Move, walk
 
 WALKERS = 256

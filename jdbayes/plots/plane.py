@@ -8,8 +8,9 @@ from matplotlib.axes import Axes
 from matplotlib.colors import LogNorm
 from scipy.spatial import KDTree
 
+from jdbayes.batching import over_draws
 from jdbayes.inference.run import Run
-from jdbayes.numerics import Floats, over_draws, thinned
+from jdbayes.numerics import Floats, thinned
 from jdbayes.plots.style import CURVE, JUMP, labelled
 from jdbayes.results import curves
 from jdbayes.results.diffusion_fit import DiffusionFit

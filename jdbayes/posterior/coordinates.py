@@ -23,9 +23,10 @@ from numpy.typing import NDArray
 from numpyro import handlers
 from numpyro.infer.reparam import Reparam
 
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
 from jdbayes.markov import Kernel
-from jdbayes.numerics import Floats, Leaf, compiled
+from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.blocks import BLOCKS, Change, Factored, Spectral
 from jdbayes.priors.kernels import Flattened, Shapes
 from jdbayes.priors.net import Nets

@@ -9,9 +9,11 @@ import numpy as np
 from jax import Array
 from scipy import special
 
+from jdbayes.batching import on_all_cores
+from jdbayes.compiled_code import compiled
 from jdbayes.likelihoods.pointwise import Pointwise
 from jdbayes.limits import MOST_PARAMETERS, check_size
-from jdbayes.numerics import Floats, compiled, on_all_cores
+from jdbayes.numerics import Floats
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import Prior
 from jdbayes.posterior.mode import Laplace, at_fixed_amplitudes, descend, freed

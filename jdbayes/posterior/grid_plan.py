@@ -5,9 +5,10 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
+from jdbayes.batching import on_all_cores
 from jdbayes.likelihoods.matrix import Matrix
 from jdbayes.likelihoods.table import Table
-from jdbayes.numerics import Floats, Integers, on_all_cores, thinned
+from jdbayes.numerics import Floats, Integers, thinned
 from jdbayes.observations import Transitions
 from jdbayes.posterior.grids import Grid, Grids
 from jdbayes.posterior.mode import Laplace, carried_over
@@ -126,8 +127,9 @@ class GridPlan(Plan):
         def difference(draw: Floats) -> Floats:
             return self.reference.evaluate(draw)[1] - self.target.evaluate(draw)[1]
 
-        for count in SHIFT_DRAWS:
-            slopes = np.array(on_all_cores(difference, thinned(z, count)))
+        some = thinned(z, SHIFT_DRAWS[-1])
+        for count in SHIFT_DRAWS:  # the first are among the last, and are remembered
+            slopes = np.array(on_all_cores(difference, thinned(some, count)))
             slopes += [batch.mean(0) for batch in np.array_split(own, len(slopes))]
             shift = Shift.of(slopes, response)
             if not shift.at_least < NEGLIGIBLE < shift.at_most:

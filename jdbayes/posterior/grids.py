@@ -95,7 +95,7 @@ class Grids:
         pairs, sizes = (data.x[long], data.y[long], data.step[long]), (squarings, halvings, lean)
         matrix = Matrix.build(*pairs, axis, size, data.typical_step, *sizes)[0]
         calm = np.zeros_like(short)
-        if lean and "jump_masses" in self.space.whitening.loc:  # other laws have no hole
+        if lean and self.space.sticks:
             usual = 3 * frame.step_at(data.x) * np.sqrt(data.step / frame.dt)
             hidden = CALM_EDGES * np.asarray(frame.edge_at(data.x))
             calm = short & (np.abs(data.y - data.x) < np.minimum(usual, hidden))

@@ -11,7 +11,9 @@ import optax
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
-from jdbayes.numerics import Floats, compiled, on_all_cores, pad_to
+from jdbayes.batching import on_all_cores
+from jdbayes.compiled_code import compiled
+from jdbayes.numerics import Floats, pad_to
 from jdbayes.posterior.coordinates import Whitening, kernels_in_order, non_centred
 from jdbayes.posterior.target import Space, Target
 

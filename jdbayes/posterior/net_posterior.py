@@ -1,13 +1,13 @@
 """The posterior over the members of a prior's nets, in a regression with normal errors."""
 
 from dataclasses import replace
-from functools import cache, cached_property
+from functools import cached_property
 
 import numpy as np
 from scipy import special
 
 from jdbayes import lattices
-from jdbayes.lattices import Line, Quadratic
+from jdbayes.lattices import Line, Quadratic, log_count
 from jdbayes.numerics import Floats
 from jdbayes.posterior.coordinates import nets_of
 from jdbayes.posterior.target import Space
@@ -16,8 +16,6 @@ from jdbayes.priors.net import Member, Mesh, Nets
 # The sites whose member is the mean of a regression. Only the drift has a tail.
 REGRESSED = ("drift_member", "mean_member")
 FIRST_SWEEPS = 200
-
-_log_count = cache(lattices.log_count)
 
 
 class NetPosterior:
@@ -61,9 +59,8 @@ class NetPosterior:
     def log_evidence(self) -> Floats:
         """Of each mesh, for functions of one argument."""
         pairs = zip(self.nets.meshes, self._lines, strict=True)
-        return np.array(
-            [self.weights(m)[0] + line.log_total - _log_count(m.shape, m.top) for m, line in pairs]
-        )
+        totals = [self.weights(mesh)[0] + line.log_total for mesh, line in pairs]
+        return np.subtract(totals, [log_count(m.shape[0], m.top) for m in self.nets.meshes])
 
     def moved(
         self, member: Member, rng: np.random.Generator, sweeps: int = 2, remesh: bool = True

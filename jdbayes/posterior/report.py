@@ -5,9 +5,10 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import over_draws
 from jdbayes.dynamics import Dynamics
 from jdbayes.markov import Kernel
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.posterior.points import Points
 from jdbayes.posterior.target import Space
 

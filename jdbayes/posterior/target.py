@@ -9,9 +9,11 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import on_accelerator
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
 from jdbayes.markov import Kernel
-from jdbayes.numerics import Floats, compiled, on_accelerator
+from jdbayes.numerics import Floats
 from jdbayes.posterior.coordinates import Prior, Whitening, non_centred, realise, unwhiten
 from jdbayes.posterior.first_points import FirstPoints
 from jdbayes.posterior.rounding import Rounding, as_rounded
@@ -40,6 +42,11 @@ class Space:
     @property
     def unrounded(self) -> "Space":
         return replace(self, rounding=None)
+
+    @property
+    def sticks(self) -> int:
+        """Of a learned jump mixture, which is the only law with a hole; or else 0."""
+        return np.size(self.whitening.loc.get("jump_masses", ()))
 
     @property
     def size(self) -> int:

@@ -4,7 +4,8 @@ from dataclasses import replace
 
 import numpy as np
 
-from jdbayes.numerics import TINY, Floats, on_all_cores
+from jdbayes.batching import on_all_cores
+from jdbayes.numerics import TINY, Floats
 from jdbayes.posterior.target import Target, Tilt
 
 # How wrong a working grid may be about the density of jumps of some size.

@@ -6,9 +6,10 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy import stats
 
+from jdbayes.batching import on_all_cores
 from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import BareSkeleton
-from jdbayes.numerics import Floats, Integers, on_all_cores, thinned
+from jdbayes.numerics import Floats, Integers, thinned
 from jdbayes.observations import Transitions
 from jdbayes.posterior.mode import Laplace
 from jdbayes.posterior.plan import (
@@ -27,10 +28,11 @@ REPLICATES = 16
 CHECKS = 6
 # The largest shift, in posterior sds, that a tilt is trusted to cancel.
 TILTABLE = 0.8
-# The search starts this many refinements below the rule that suits stiff scalar series.
-COARSEST = -1.0
-# Fewer than this take less time than compiling does, so the error may as well be smaller.
-CHEAP_SUBSTEPS = 2000
+# The search starts below the rule that suits stiff scalar series: at the first of these
+# refinements whose sub-steps are not dear, or else at the last.
+STARTS = (-1.0, -1.5, -2.0, -2.5, -3.0)
+# The cheap take less time than compiling does, so their error may as well be smaller.
+CHEAP_SUBSTEPS, DEAR_SUBSTEPS = 2000, 60_000
 
 
 @dataclass(frozen=True)
@@ -78,8 +80,9 @@ class VectorPlan(Plan):
     def _first_refinement(self, most: float) -> tuple[float, Floats]:
         """The least whose error shifts the Laplace approximation by at most `most` sds, and that
         error's gradient in theta."""
-        laplace = self.laplace
-        refinements, modes = COARSEST, np.tile(laplace.mode, (CHECKS, 1))
+        laplace, modes = self.laplace, np.tile(self.laplace.mode, (CHECKS, 1))
+        affordable = (start for start in STARTS if self.substeps(start).sum() < DEAR_SUBSTEPS)
+        refinements = next(affordable, STARTS[-1])
         for last in (False, False, False, True):
             substeps = self.substeps(refinements)
             slopes = self._error_slopes(substeps, laplace.target.theta(modes))

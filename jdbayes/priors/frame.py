@@ -10,6 +10,7 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.arguments import check_scalar_scales
 from jdbayes.numerics import Floats, Leaf
 from jdbayes.observations import Transitions
 from jdbayes.priors.spline import control_positions, spline
@@ -166,8 +167,7 @@ def measure(
     may_grow: bool = True,
 ) -> Frame:
     """The frame of a series. With both `scale` and `domain` it does not depend on the data."""
-    if np.ndim(scale) or np.ndim(domain) > 1:
-        raise ValueError("For a scalar series, scale must be one number and domain (low, high).")
+    check_scalar_scales(scale, domain)
     x, y = transitions.x, transitions.y
     some = transitions.take(slice(None, None, math.ceil(len(x) / 100_000)))
     residual, states, local_sd = _pilot(some.x, dithered_changes(some))

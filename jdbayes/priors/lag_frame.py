@@ -7,6 +7,7 @@ import jax
 import numpy as np
 from scipy import special
 
+from jdbayes.arguments import check_scalar_scales
 from jdbayes.numerics import Floats, Leaf, pad_to
 from jdbayes.observations import Transitions
 from jdbayes.priors.frame import TYPICAL_STATES, Domain, robust_sd
@@ -49,8 +50,7 @@ class LagFrame(Domain):
 
 def measure_lags(data: Transitions, scale: Any = None, domain: Any = None) -> LagFrame:
     """With both `scale` and `domain`, no prior depends on the data."""
-    if np.ndim(scale) or np.ndim(domain) > 1:
-        raise ValueError("For a scalar series, scale must be one number and domain (low, high).")
+    check_scalar_scales(scale, domain)
     x, y, levels = data.states, data.y, (np.arange(TYPICAL_STATES) + 0.5) / TYPICAL_STATES
     design = x - x.mean(0)
     inverse = np.linalg.pinv(design)

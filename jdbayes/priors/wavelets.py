@@ -74,6 +74,8 @@ class WaveletDrift:
 
     def __post_init__(self) -> None:
         check_positive("amplitude", self.amplitude)
+        if self.smoothness is not None and not 1 < self.smoothness < math.inf:
+            raise ValueError(f"smoothness must exceed 1 or be None, not {self.smoothness!r}.")
 
     def __call__(self, name: str, frame: Frame | VectorFrame) -> Curve:
         pull, line = frame.change**2 / frame.spread / frame.dt, 3 * frame.spread / frame.change
@@ -160,6 +162,7 @@ class WaveletFactor:
     def __post_init__(self) -> None:
         check_positive("amplitude", self.amplitude)
         check_ceiling("most", self.most)
+        check_positive("smoothness", self.smoothness)
 
     def log_factor(self, name: str, frame: Frame | VectorFrame, is_size: bool) -> Curve:
         """A factor that `is_size` shrinks instead to the growth of the noise, where that grows."""

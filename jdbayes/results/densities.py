@@ -6,10 +6,11 @@ import jax
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import in_blocks, over_draws
 from jdbayes.inference.run import Run
 from jdbayes.likelihoods import scalar_density, vector_density
 from jdbayes.limits import MOST_VALUES, check_size
-from jdbayes.numerics import Floats, in_blocks, over_draws, thinned
+from jdbayes.numerics import Floats, thinned
 from jdbayes.observations import Transitions
 from jdbayes.posterior.target import Space
 

@@ -13,10 +13,11 @@ from jax import Array
 from numpy.typing import ArrayLike
 
 from jdbayes.arguments import check_count
+from jdbayes.batching import over_draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.sampling import sample
 from jdbayes.models.jump_diffusion import JumpDiffusion, diffusion
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.process import Process
 from jdbayes.results import curves, densities, futures
 from jdbayes.results.comparison import JumpEvidence

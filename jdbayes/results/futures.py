@@ -7,8 +7,9 @@ import numpy as np
 import xarray as xr
 
 from jdbayes.arguments import check_count
+from jdbayes.batching import over_draws
 from jdbayes.inference.run import Run
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.observations.clock import times_after
 from jdbayes.outlook import landscape
 from jdbayes.outlook.scalar import Scalar

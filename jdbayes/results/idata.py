@@ -8,8 +8,8 @@ import jax
 import numpy as np
 import xarray as xr
 
+from jdbayes.batching import over_draws
 from jdbayes.inference.run import Run
-from jdbayes.numerics import over_draws
 from jdbayes.posterior.points import RANKS
 from jdbayes.posterior.report import identified
 from jdbayes.results.predictive import CPU_LANES, prior_draws, replicate

@@ -7,9 +7,10 @@ import jax.numpy as jnp
 import numpy as np
 import xarray as xr
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.axis import Axis
 from jdbayes.markov import Kernel
-from jdbayes.numerics import Floats, over_draws, round_up
+from jdbayes.numerics import Floats, round_up
 from jdbayes.outlook import markov
 from jdbayes.results.diffusion_fit import DiffusionFit
 from jdbayes.results.fit import Fit

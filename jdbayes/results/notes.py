@@ -88,8 +88,8 @@ def notes(run: Run) -> Iterator[str]:
     if "drift_coefficients" in sites:
         resolution.append(f"{frame.levels} wavelet levels")
         yield from _weak_drift(data)
-    if "jump_masses" in sites:
-        resolution.append(_counted(sites["jump_masses"].size, "stick"))
+    if run.space.sticks:
+        resolution.append(_counted(run.space.sticks, "stick"))
         yield f"Jumps: moves {_hole(frame)} count as drift and sigma."
     if "breaks" in sites or "intercepts" in sites:
         resolution.append(_counted(frame.used, "component"))

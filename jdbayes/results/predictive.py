@@ -5,8 +5,9 @@ import jax.numpy as jnp
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import on_accelerator, over_draws
 from jdbayes.limits import MOST_VALUES, check_size
-from jdbayes.numerics import Floats, on_accelerator, over_draws, pad_to, round_up
+from jdbayes.numerics import Floats, pad_to, round_up
 from jdbayes.observations import Transitions
 from jdbayes.posterior.coordinates import prior_draw
 from jdbayes.posterior.target import Space

@@ -13,10 +13,10 @@ from jax import Array
 from jax.scipy.stats import multivariate_normal
 
 from jdbayes.arguments import check_dt
+from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods.scalar_density import profile
-from jdbayes.numerics import compiled
 from jdbayes.process import Known, Process
 from jdbayes.theory.distances import integrated_kl
 from jdbayes.theory.long_run import check_process, long_run

@@ -7,8 +7,9 @@ from typing import NamedTuple
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import over_draws
 from jdbayes.likelihoods.scalar_density import fitted_axis, profile
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.outlook.generator import generator
 from jdbayes.process import Known, Process
 

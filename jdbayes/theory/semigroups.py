@@ -16,10 +16,11 @@ from numpy.typing import ArrayLike
 from scipy import interpolate, optimize, stats
 
 from jdbayes.arguments import check_count, check_dt, check_positive
+from jdbayes.batching import over_draws
 from jdbayes.dynamics import value_at
 from jdbayes.likelihoods.scalar_density import fitted_axis, profile
 from jdbayes.likelihoods.survey import Source
-from jdbayes.numerics import Floats, over_draws, thinned
+from jdbayes.numerics import Floats, thinned
 from jdbayes.outlook.generator import generator
 from jdbayes.process import Known, Process
 from jdbayes.results.diffusion_fit import DiffusionFit

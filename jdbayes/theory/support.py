@@ -10,8 +10,9 @@ from numpy.typing import ArrayLike
 from scipy import stats
 
 from jdbayes.arguments import check_count, check_positive
+from jdbayes.batching import over_draws
 from jdbayes.models import Model
-from jdbayes.numerics import Floats, over_draws
+from jdbayes.numerics import Floats
 from jdbayes.posterior.coordinates import log_prior
 from jdbayes.posterior.target import Space
 from jdbayes.process import Known, Process
