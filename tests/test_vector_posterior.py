@@ -45,3 +45,20 @@ def test_fit_matches_the_exact_posterior(path, exact):
 def test_stock_nuts_matches_the_exact_posterior(path, exact):
     bound = MODEL.bind(path, dt=CASE.dt)
     assert_matches(jd.from_numpyro(bound, run_stock_nuts(bound, 800)), exact)
+
+
+def test_the_mode_counts_jumps_that_hide_among_ordinary_moves(float64):
+    """With constant coefficients one step is exact, and the posterior is nearly normal."""
+    rng, n, rate, size = np.random.default_rng(0), 4000, 0.3, np.array([1.5, 0.0])
+    count = rng.poisson(rate, (n, 1))
+    moves = rng.normal(count * size, np.sqrt(1 + 0.25 * count))
+    model = jd.models.jump_diffusion(
+        drift=None, sigma=1.0, rate=dist.LogNormal(0.0, 2.0), sizes=dist.Normal(size, 0.5)
+    )
+    plan = model.plan(model.read(np.vstack([0 * size, moves.cumsum(0)]), "auto", 1.0))
+    rates, counts = np.linspace(0.2, 0.4, 101), np.arange(8)[:, None]
+    given = stats.norm.pdf(moves[:, None], counts * size, np.sqrt(1 + 0.25 * counts)).prod(2)
+    mass = special.softmax(np.log(given @ stats.poisson.pmf(counts, rates)).sum(0))
+    mean = mass @ rates
+    found = np.exp(plan.laplace.target.theta(plan.laplace.mode)[0])
+    assert found == pytest.approx(mean, abs=0.25 * np.sqrt(mass @ (rates - mean) ** 2))

@@ -11,7 +11,7 @@ from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import BareSkeleton
 from jdbayes.numerics import Floats, Integers, thinned
 from jdbayes.observations import Transitions
-from jdbayes.posterior.mode import Laplace
+from jdbayes.posterior.mode import Laplace, carried_over
 from jdbayes.posterior.plan import (
     NEGLIGIBLE,
     SKELETON_REFINEMENTS,
@@ -50,7 +50,16 @@ class VectorPlan(Plan):
 
     @classmethod
     def around(cls, transitions: Transitions, laplace: Laplace) -> "VectorPlan":
-        return cls(transitions, laplace)
+        """The first search looks for jumps in the largest moves alone. If its mode would put more
+        in the others than their number's own noise, it goes on with them all."""
+        plan, bare = cls(transitions, laplace), laplace.target.likelihood
+        chance = plan.survey.jump_probability
+        if chance[~bare.jumps[bare.layout.live]].sum() <= np.sqrt(chance.sum() + 1):
+            return plan
+        bare = BareSkeleton.build(
+            *transitions.vectors, transitions.step, np.ones(len(chance), bool)
+        )
+        return cls(transitions, carried_over(laplace, Target(plan.space, bare)))
 
     def _error_slopes(self, substeps: Integers, theta: Floats, seed: int = 0) -> Floats:
         """At each theta, the gradient of what unlimited sub-steps would add to the log likelihood.
