@@ -63,7 +63,7 @@ def test_a_matrix_is_replaced_when_the_fitted_sigma_is_much_smaller(grids):
     assert finer.widths.max() < grid.widths.max() / 2
 
 
-@pytest.mark.parametrize("outlier", [330.0, -40.0])
+@pytest.mark.parametrize("outlier", [330.0, -200.0])
 def test_a_wild_value_leaves_the_rest_on_a_matrix(well, outlier):
     """One closed-form step, which a grid over the whole range would need, is far too coarse."""
     paths, model = well.simulate(2000, seed=5), jd.models.jump_diffusion()
@@ -74,3 +74,11 @@ def test_a_wild_value_leaves_the_rest_on_a_matrix(well, outlier):
     assert [table.weights.sum() for table in grid.short] == [2]
     bulk = jax.jit(lambda: replace(grid, short=()).log_likelihood(well.process()))()
     assert bulk == pytest.approx(well.logpdf(*pairs(paths)).sum(), abs=2e-3 * 2000)
+
+
+def test_a_far_value_that_a_reference_can_span_is_checked_like_the_rest(well):
+    paths, model = well.simulate(2000, seed=5), jd.models.jump_diffusion()
+    data = read([*paths, np.array([0.5, -40.0, -20.0])], well.dt)
+    grids = Grids(data, space := Space.non_centred(model, model.measure(data)))
+    reference = grids.reference(grids.first(), space.whitening.flat_loc)
+    assert reference.weights.sum() == pytest.approx(len(data))

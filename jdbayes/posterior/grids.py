@@ -44,8 +44,10 @@ class Grids:
 
     @cached_property
     def _range(self) -> tuple[float, float]:
-        """Of the states, less any strays. Their transitions take one closed-form step."""
-        if not self.has_closed_form:
+        """Of the states, less any strays. Their transitions take one closed-form step that nothing
+        checks, so there are none if a reference matrix could span them."""
+        whole = Axis(*self._whole_range, self.space.frame.step_at)
+        if not self.has_closed_form or 1.2 * nodes_needed(whole, 2) <= MOST_REFERENCE_NODES:
             return self._whole_range
         states = np.append(self.transitions.x, self.transitions.y)
         count, ends = 1 + 2 * min(MOST_STRAYS, len(self.transitions) // 100), []
