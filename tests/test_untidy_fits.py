@@ -2,6 +2,8 @@
 
 import os
 import signal
+import threading
+from collections import Counter
 from functools import partial
 
 import numpy as np
@@ -11,8 +13,8 @@ from numpy.testing import assert_allclose
 from scipy import special, stats
 
 import jdbayes as jd
-from jdbayes.inference import sampling
 from jdbayes.inference.chains import WINDOWS
+from jdbayes.inference.groups import Group
 from tests.helpers import DRAWS, assert_holds, assert_matches, exact_ou, moments
 
 short_runs = pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
@@ -91,22 +93,24 @@ def test_a_transformed_fit_answers_in_the_users_units():
 
 
 def test_ctrl_c_keeps_the_draws_made_so_far(monkeypatch, request):
-    sent, update = [], sampling.tqdm.update
+    made, advance, key = Counter(), Group.advance, threading.Lock()
 
-    def press(bar, count):
-        sent.append(count)
-        if len(sent) == 4 * (sum(WINDOWS) + 50):
+    def press(chain, *arguments):
+        """Once, when the chain that is furthest behind has 50 draws."""
+        draw = advance(chain, *arguments)
+        made[chain] += 1
+        if min(made.copy().values()) >= sum(WINDOWS) + 50 and key.acquire(blocking=False):
             os.kill(os.getpid(), signal.SIGINT)
-        return update(bar, count)
+        return draw
 
     # A process that was started in the background ignores Ctrl-C.
     request.addfinalizer(partial(signal.signal, signal.SIGINT, signal.getsignal(signal.SIGINT)))
     signal.signal(signal.SIGINT, signal.default_int_handler)
-    monkeypatch.setattr(sampling.tqdm, "update", press)
+    monkeypatch.setattr(Group, "advance", press)
     path, model = exact_ou(np.arange(500), 0.1, 0.3, seed=3), jd.models.ornstein_uhlenbeck()
     with pytest.warns(jd.ConvergenceWarning, match="interrupted"):
         fit = jd.fit(path, model, draws=5000, progress=False)
-    assert 45 <= fit.sigma(0.0).sizes["draw"] < 1000
+    assert 50 <= fit.sigma(0.0).sizes["draw"] < 1000
     assert_holds(fit.sigma(0.0), 0.3)
     assert "NOT converged (it was interrupted" in " ".join(fit.summary().attrs["notes"])
 
