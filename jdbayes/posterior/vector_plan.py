@@ -26,8 +26,8 @@ from jdbayes.priors.vector_frame import pilot_residuals
 
 REPLICATES = 16
 CHECKS = 6
-# The largest shift, in posterior sds, that a tilt is trusted to cancel.
-TILTABLE = 0.8
+# The largest shift, in posterior sds, that a tilt is trusted to cancel. Half of it may remain.
+TILTABLE = 2 * NEGLIGIBLE
 # The search starts below the rule that suits stiff scalar series: at the first of these
 # refinements whose sub-steps are not dear, or else at the last.
 STARTS = (-1.0, -1.5, -2.0, -2.5, -3.0)
