@@ -97,7 +97,8 @@ class Matrix:
     entry is positive, so the tails keep their relative accuracy.
 
     Steps of other lengths are interpolated between `_rungs`, of which the first is dt / 2^halvings.
-    Any that are shorter still are in the tables `short`. Rounding is spread over `span`.
+    Any that are shorter still, or that end off the grid, are in the tables `short`. Rounding is
+    spread over `span`.
     """
 
     nodes: Leaf
