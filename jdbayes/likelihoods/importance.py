@@ -99,7 +99,7 @@ class RandomPaths:
         whole = np.logaddexp.reduceat(weights, first, axis=1)
         return np.exp(weights - whole[:, interval]), whole
 
-    def _scatter(self, shares: Floats) -> tuple[Floats, Floats]:
+    def _scatter(self, shares: Floats) -> tuple[Floats, np.ndarray]:
         """For each path, its part in the variance of its interval's estimate, over its share; and
         whether it is alone in its stratum, so that there is none to measure."""
         own = self.placements
