@@ -231,7 +231,7 @@ def test_the_sampler_keeps_the_joint_distribution():
         )
         moved = nuts_step.__wrapped__(
             target,
-            Tuning.of(np.full(6, 0.3), np.eye(6), np.linspace(0, 1, 6)),
+            Tuning.of(np.eye(6), np.linspace(0, 1, 6)),
             None,
             *(s[None] for s in state),
         )

@@ -23,8 +23,9 @@ FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# Chains that take more iterations than this to forget their state are tuned for that.
-SLOW, MOST_GLIDES = 7, 12
+# Chains that take more iterations than these to forget their state get longer trajectories, and
+# then dearer moves.
+SLUGGISH, SLOW, MOST_GLIDES = 5, 7, 12
 
 
 def _divergent(draws: Draws, share: float) -> bool:
@@ -72,7 +73,11 @@ class Attempt:
 
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
         """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
-        if kept and self.on_grid and self._is_slow():
+        if kept and self.troubled:
+            self._warm_up_again()
+        if kept and self.on_grid and self.first_draws >= 100 and self._memory > SLUGGISH:
+            if self._is_slow():
+                self.chains.start_trading()
             self.chains.hasten(kept, self._memory)
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
@@ -85,20 +90,23 @@ class Attempt:
             raise
         self._keep(kept, new)
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
-        # Many good draws are not thrown away for one hard stretch.
-        late = self.draws.z.shape[1] > self.first_draws
-        divergent = _divergent(self.draws, MAX_DIVERGENT_SHARE * (0.5 if rest else 0.8))
+        divergent = all(_divergent(own, MAX_DIVERGENT_SHARE / 2) for own in (new, self.draws))
+        self.troubled = self.warm_ups_left > 0 and (struggling or divergent)
+        # Many draws that would pass are not thrown away: only the later ones take shorter steps.
+        early = rest or (struggling and self.draws.z.shape[1] <= self.first_draws)
         if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
             self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
-        elif self.warm_ups_left and (struggling or divergent):
-            self.warm_ups_left -= 1
-            self._expect("warming up", sum(WINDOWS[-2:]))
-            self.chains.warm_up_again(self.draws)
-            if divergent or not late:
-                self._sample(self.first_draws)
+        elif self.troubled and (early or _divergent(self.draws, MAX_DIVERGENT_SHARE)):
+            self._warm_up_again()
+            self._sample(self.first_draws)
         elif rest:
             self._sample(rest, self.draws)
+
+    def _warm_up_again(self) -> None:
+        self.warm_ups_left -= 1
+        self._expect("warming up", sum(WINDOWS[-2:]))
+        self.chains.warm_up_again(self.draws)
 
     @property
     def _memory(self) -> float:
@@ -139,7 +147,8 @@ class Attempt:
     def converge(self) -> None:
         checked, dropped = self.draws, 0
         while not self.run.diagnostics.mixed:
-            made, effort = self.draws.z.shape[1], (1 + self.chains.glides) << self.chains.doublings
+            made = self.draws.z.shape[1]
+            effort = max(1 + self.chains.glides, round(self.chains.flight / np.pi))
             most = min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count - dropped
             if made >= most or self.run.diagnostics.min_ess * most / made < MIN_ESS / 4:
                 break

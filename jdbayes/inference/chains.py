@@ -15,7 +15,7 @@ from jdbayes.inference.tuning import (
     MAX_TREE_DEPTH,
     Tuning,
     depth_to_turn,
-    doublings_for,
+    flight_for,
     safest_step,
 )
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -72,12 +72,10 @@ class Chains:
         kind = ImputingGroup if isinstance(target.likelihood, ImputedSkeleton) else Group
         self.placement, places = placement, placement.places(kind is ImputingGroup)
         self.groups = [kind(target, rngs[own.chains], starts[own.chains], own) for own in places]
-        # Given whatever else is moved in turn, the posterior has no fixed centre to swing about.
-        swings = kind is Group and target.space.whitening.free.all()
-        self.tuning = Tuning.of(laplace.mode, laplace.root, float(swings))
+        self.tuning = Tuning.of(laplace.root)
         self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
-        self.glides, self.doublings, self.refitted = 0, 0, False
+        self.glides, self.flight, self.refitted = 0, 0.0, False
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -86,14 +84,17 @@ class Chains:
             at_mode = ImputingGroup(target, rng.spawn(len(modes)), modes, places[0])
             at_mode.settle()
             root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
-            self.tuning = Tuning.of(laplace.mode, root, 0.0)
+            self.tuning = Tuning.of(root)
 
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
-        step_size = np.full(len(group.z), self.step_size if adapt else safest_step(self.step_size))
+        step_size = np.full(len(group.z), self.step_size)
+        if not (adapt or self.flight):
+            step_size[:] = safest_step(self.step_size)
         for i in range(count):
             draw = group.advance(tuning, step_size, self.glides)
             if adapt:
-                excess = Stats(*draw.stats.T).acceptance_rate - self.acceptance
+                stats = Stats(*draw.stats.T)
+                excess = stats.acceptance_rate * (1 - stats.split_rate) - self.acceptance
                 gain = np.exp(2 * excess / (i + 3) ** 0.6)
                 step_size = np.minimum(gain * step_size, LONGEST_STEP)
             self.tick(len(group.z))
@@ -101,11 +102,9 @@ class Chains:
 
     def _limited(self, adapt: bool, deepest: int) -> Tuning:
         """The tuning, with the depth at which its trees stop."""
-        if self.doublings and not adapt:
-            deepest = depth_to_turn(safest_step(self.step_size)) + self.doublings
-            return self.tuning._replace(
-                deepest=np.int64(min(deepest, MAX_TREE_DEPTH)), turns=np.False_
-            )
+        if self.flight and not adapt:
+            stride = min(np.ceil(self.flight / self.step_size), 2**MAX_TREE_DEPTH)
+            return self.tuning._replace(deepest=np.int64(1), stride=np.int64(stride))
         if self.refitted:  # a tree that comes full circle can miss its U-turn, again and again
             deepest = min(deepest, depth_to_turn(self.step_size * (1.3 if adapt else 0.5)))
         if self.glides:
@@ -145,7 +144,7 @@ class Chains:
 
     def _learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
-        z, gradient = np.concatenate(draws.z), np.concatenate(draws.gradient)
+        z, gradient = np.concatenate(draws.offset), np.concatenate(draws.gradient)
         self.tuning, self.refitted = self.tuning.refitted(z, gradient), True
         return self.run(count, adapt=True)
 
@@ -164,9 +163,8 @@ class Chains:
 
     def hasten(self, draws: Draws, memory: float) -> None:
         """Learn from draws that were slow to forget their state, and go further in each."""
-        self.start_trading()
         self._learn_from(draws, WINDOWS[3])
-        self.doublings = max(self.doublings, doublings_for(memory))
+        self.flight = max(self.flight, flight_for(memory))
 
     def start_trading(self) -> None:
         for group in self.groups if can_trade(self.plan.space) else ():

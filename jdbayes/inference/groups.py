@@ -10,7 +10,7 @@ from jax import Array
 
 from jdbayes.compiled_code import compiled
 from jdbayes.inference.imputation import Imputation, keys_from
-from jdbayes.inference.leapfrog import End, leapfrog
+from jdbayes.inference.leapfrog import End, trajectory
 from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.inference.placement import Place
@@ -26,10 +26,15 @@ GLIDE = 0.8
 
 
 class Draws(NamedTuple):
-    """Arrays whose leading axes are (chain, draw)."""
+    """Arrays whose leading axes are (chain, draw).
+
+    Warm-up learns how the `gradient` goes with the `offset`. They are those at z; but where other
+    moves change the potential between iterations, they are from the changes over one.
+    """
 
     z: Floats
     theta: Floats
+    offset: Floats
     gradient: Floats
     stats: Floats
 
@@ -72,7 +77,7 @@ class Group:
     def compilations(self) -> list[Callable[[], object]]:
         """Jobs that compile what sampling needs, and change nothing."""
         unit = np.ones(len(self.z))
-        tuning = jax.device_put(Tuning.of(self.z[0], np.asarray(self.axes), 0.0))
+        tuning = jax.device_put(Tuning.of(np.asarray(self.axes)))
         state = self.z, unit, self.z, unit, np.zeros((len(self.z), 2), np.uint32)
         return [lambda: nuts_step.lower(self.sampled, tuning, self.bridges, *state).compile()]
 
@@ -93,21 +98,24 @@ class Group:
         if self.nets:
             self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression, remesh)
 
-    def _gibbs(self, root: Floats, step_size: Floats, glides: int) -> None:
+    def _gibbs(self, tuning: Tuning, step_size: Floats, glides: int) -> None:
         """Move whatever NUTS does not."""
         if self.nets:
             self._move_nets()
             self.settle()
 
     def advance(self, tuning: Tuning, step_size: Floats, glides: int) -> Draws:
-        self._gibbs(tuning.root, step_size, glides)
+        self._gibbs(tuning, step_size, glides)
         state = self.z, self.potential, self.gradient
         if self.trades:
             state = self.trades.moved(state, tuning.inverse_root, self._at)
         keys = keys_from(self.rngs)
         moved = nuts_step(self.sampled, tuning, self.bridges, *state, step_size, keys)
         self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)
-        return Draws(self.z, theta, self.gradient, stats)
+        pair = self.z, self.gradient
+        if self.nets or self.bridges is not None:
+            pair = (self.z - state[0]) / np.sqrt(2), (self.gradient - state[2]) / np.sqrt(2)
+        return Draws(self.z, theta, *pair, stats)
 
 
 class ImputingGroup(Group):
@@ -129,13 +137,13 @@ class ImputingGroup(Group):
         sweeps = self.imputation.compilations(self.target.theta(self.z))
         return [*super().compilations(), lambda: self.evaluate(self.z[0]), *sweeps]
 
-    def _leapfrog(self, root: Floats, z: Floats, momentum: Floats, step: Floats, count: int) -> End:
-        return jax.device_get(leapfrog(self.target, root, self.bridges, z, momentum, step, count))
+    def _trajectory(self, root: Floats, frequency: Floats, start: tuple, count: int) -> End:
+        return jax.device_get(trajectory(self.target, root, frequency, self.bridges, start, count))
 
     def _at(self, z: Floats) -> tuple[Floats, Floats]:
         still = np.zeros((len(z), self.axes.shape[1]))
-        end = self._leapfrog(self.axes, z, still, np.zeros(len(z)), 0)
-        return end.potential, end.gradient
+        end = self._trajectory(self.axes, jax.device_put(still[0]), (z, still, still[:, 0]), 0)
+        return end.potential, end.slope @ np.asarray(self.axes).T
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """The potential and its gradient, given the first chain's paths."""
@@ -150,12 +158,13 @@ class ImputingGroup(Group):
         for _ in range(SKELETON_BURN_IN):
             self._sweep()
 
-    def _gibbs(self, root: Floats, step_size: Floats, glides: int) -> None:
+    def _gibbs(self, tuning: Tuning, step_size: Floats, glides: int) -> None:
         momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
         count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
         for _ in range(glides):
             self._sweep(remesh=False)
-            end = self._leapfrog(root, self.z, momentum, step_size, count)
+            start = self.z, momentum, step_size
+            end = self._trajectory(tuning.root, tuning.frequency, start, count)
             accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
             self.z = np.where(accepted, end.z, self.z)
             momentum = np.where(accepted, end.momentum, -momentum)

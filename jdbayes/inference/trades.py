@@ -19,7 +19,7 @@ from jax.flatten_util import ravel_pytree
 from jdbayes.batching import on_accelerator
 from jdbayes.compiled_code import compiled
 from jdbayes.dynamics import Dynamics
-from jdbayes.inference.leapfrog import leapfrog
+from jdbayes.inference.leapfrog import trajectory
 from jdbayes.models.jump_diffusion import JumpDiffusion
 from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.coordinates import realise_with_density
@@ -141,8 +141,8 @@ class Trades:
         seen = features + self.noise[:, None] * self._normals(features.shape[1])
         known = {"seen": seen, "noise": self.noise, "theta": theta}
         step = self.reach * self.noise * [rng.uniform(0.4, 1.3) for rng in self.rngs]
-        start = here, self._normals(len(root))
-        end = jax.device_get(leapfrog(self.copy, root, known, *start, step, LEAPFROGS))
+        start = here, self._normals(len(root)), step
+        end = jax.device_get(trajectory(self.copy, root, 0.0, known, start, LEAPFROGS))
         arrived, self.count = self._accepted(end.energy_gain), self.count + 1
         gain = (self.count + 3) ** -0.6
         self.reach *= np.exp(gain * (arrived - ARRIVING))

@@ -7,8 +7,7 @@ import numpy as np
 from jdbayes.numerics import Floats, Leaf
 
 MAX_TREE_DEPTH = 8
-MOST_DOUBLINGS = 3
-TRAJECTORY = 4.4
+TRAJECTORY, LONGEST_FLIGHT = 4.4, 25.0
 # A direction whose force departs from the normal's with this variance moves at 0.7 of full pace.
 ROUGH = 0.5
 # The pace of the most awkward directions, as a share of the others'.
@@ -43,35 +42,31 @@ def _refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
 
 
 class Tuning(NamedTuple):
-    """Trajectories run in v, where z = centre + root @ v and the mass matrix is the identity.
+    """Trajectories run in v, which moves z by root @ v, and the mass matrix is the identity.
 
     The posterior is nearly a normal under which each v swings at its `frequency`. That part is
     integrated exactly, so only the rest limits the step. Where the rest is large, the root is
-    shrunk: a few awkward directions then move slowly, and do not hold back all the others. With
-    frequencies of zero this is plain NUTS. A tree doubles `deepest` times, or until a U-turn if it
-    `turns`.
+    shrunk: a few awkward directions then move slowly, and do not hold back all the others. A tree
+    doubles until a U-turn, or `deepest` times. Its leaves are about `stride` leapfrogs apart.
     """
 
-    centre: Leaf
     root: Leaf
     inverse_root: Leaf
     frequency: Leaf
     deepest: Leaf = np.int64(MAX_TREE_DEPTH)
-    turns: Leaf = np.True_
+    stride: Leaf = np.int64(1)
 
     @classmethod
-    def of(cls, centre: Floats, root: Floats, frequency: Floats | float) -> "Tuning":
-        return cls(centre, root, _inverse(root), np.full(root.shape[1], frequency, float))
+    def of(cls, root: Floats, frequency: Floats | float = 1.0) -> "Tuning":
+        return cls(root, _inverse(root), np.full(root.shape[1], frequency, float))
 
     def refitted(self, z: Floats, gradient: Floats) -> "Tuning":
         """To rows of draws, and the potential's gradients at them."""
-        if not self.frequency.any():
-            return self.of(self.centre, _refit_root(self.root, z, gradient), 0.0)
         root = _refit_root(self.root / self.frequency, z, gradient)
-        rest = gradient @ root - (z - z.mean(0)) @ _inverse(root).T
+        rest = gradient @ root - z @ _inverse(root).T
         roughness, directions = np.linalg.eigh(np.atleast_2d(np.cov(rest.T)))
         pace = np.maximum((1 + roughness / ROUGH) ** -0.5, SLOWEST)
-        return self.of(z.mean(0) - root @ rest.mean(0), root @ directions * pace, pace)
+        return self.of(root @ directions * pace, pace)
 
 
 def depth_to_turn(step_size: float) -> int:
@@ -88,13 +83,14 @@ def safest_step(step_size: float) -> float:
     return min(step_size, TRAJECTORY / (2 ** depth_to_turn(step_size) - 1))
 
 
-def doublings_for(memory: float) -> int:
-    """Beyond the U-turn, for chains that take so many iterations to forget their state.
+def flight_for(memory: float) -> float:
+    """How long trajectories should be, where NUTS takes so many iterations to forget its state.
 
     The many quick directions make the U-turn, when a slow one has hardly begun. Along that, a
-    trajectory twice as long does the work of four.
+    trajectory twice as long does the work of four. So does one that is taken from end to end, as
+    a tree's is not.
     """
-    return min(round(np.log2(memory / 2.5) / 2), MOST_DOUBLINGS)
+    return min(1.7 * np.sqrt(memory), LONGEST_FLIGHT)
 
 
 def deepest_worthwhile(depths: np.ndarray) -> int:

@@ -1,7 +1,6 @@
-"""What keeps chains from crawling along a ridge, or from starting in a false mode."""
+"""What keeps chains from starting in a false mode, or on a grid that is in error."""
 
 from dataclasses import replace
-from types import SimpleNamespace
 from typing import NamedTuple
 
 import jax
@@ -10,47 +9,11 @@ import numpy as np
 import pytest
 
 import jdbayes as jd
-from jdbayes.inference.nuts import nuts_step
-from jdbayes.inference.tuning import Tuning
 from jdbayes.posterior.coordinates import kernels_in_order, prior_draw
 from jdbayes.posterior.mode import at_fixed_amplitudes, untangled
 from jdbayes.posterior.plan import NEGLIGIBLE
 from jdbayes.posterior.target import Space, Target, Tilt
 from jdbayes.posterior.tilt import errors, tilted
-
-CHAINS, SIZE, WIDTH, STEP = 2000, 20, 100.0, 0.6
-
-
-class Ridge(NamedTuple):
-    """Standard normals, but that the first is far wider and bends the second."""
-
-    space = SimpleNamespace(unwhiten=lambda z: (z, 0.0))
-
-    def given(self, bridge):
-        return self
-
-    def normals(self, z):
-        along = z[..., :1] / WIDTH
-        return jnp.concatenate([along, z[..., 1:2] - along**2, z[..., 2:]], -1)
-
-    def potential(self, z):
-        return (self.normals(z) ** 2).sum() / 2
-
-
-def test_trajectories_that_pass_their_u_turn_keep_the_posterior_and_fly_along_a_ridge(float64):
-    rng, ridge = np.random.default_rng(0), Ridge()
-    z = (before := rng.standard_normal((CHAINS, SIZE))).copy()
-    z[:, 0], z[:, 1] = WIDTH * before[:, 0], before[:, 1] + before[:, 0] ** 2
-    state = z, *jax.vmap(jax.value_and_grad(ridge.potential))(z), np.full(CHAINS, STEP)
-    keys = rng.integers(2**32, size=(CHAINS, 2), dtype=np.uint32)
-    tuning = Tuning.of(0 * z[0], np.eye(SIZE), 1.0 * (np.arange(SIZE) > 0))
-    tuning = tuning._replace(deepest=np.int64(5), turns=np.False_)
-    after = np.asarray(ridge.normals(nuts_step(ridge, tuning, None, *state, keys)[0]))
-    change = np.hstack([after - before, after**2 - before**2])
-    assert (np.abs(change.mean(0)) < 4 * change.std(0) / np.sqrt(CHAINS)).all()
-    # A free particle, from anywhere in one half of a tree of 32 points to anywhere in the other.
-    squares, free = (WIDTH * change[:, 0] / STEP) ** 2, 16**2 + (16**2 - 1) / 6
-    assert abs(squares.mean() - free) < 4 * squares.std() / np.sqrt(CHAINS)
 
 
 class SeenJumps(NamedTuple):
