@@ -10,7 +10,6 @@ from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, rhat_and
 from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
-from jdbayes.inference.tuning import MAX_TREE_DEPTH, deepest_worthwhile
 from jdbayes.likelihoods.matrix import DEAR_NODES, Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import thinned
@@ -23,9 +22,9 @@ FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# Chains that take more iterations than these to forget their state get longer trajectories, and
-# then dearer moves.
-SLUGGISH, SLOW, MOST_GLIDES = 5, 7, 12
+# Chains that take more iterations than these to forget their state are tuned again, and then get
+# dearer moves.
+QUICK, SLOW, MOST_GLIDES = 3, 7, 12
 
 
 def _divergent(draws: Draws, share: float) -> bool:
@@ -37,7 +36,13 @@ class Attempt:
     """Chains on one likelihood, and the draws kept so far."""
 
     def __init__(
-        self, plan: Plan, target: Target, chains: Placement, rng: np.random.Generator, bar: tqdm
+        self,
+        plan: Plan,
+        target: Target,
+        chains: Placement,
+        rng: np.random.Generator,
+        bar: tqdm,
+        coarser: Chains | None = None,
     ) -> None:
         self.plan, self.target, self.count, self.bar = plan, target, chains.chains, bar
         self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
@@ -48,7 +53,11 @@ class Attempt:
         # Beside these, trades cost little. Otherwise they wait until the chains prove slow.
         if not self.on_grid or (isinstance(grid, Matrix) and len(grid.nodes) >= DEAR_NODES):
             self.chains.start_trading()
-        early, self.hopeless = self.chains.warm_up(), False
+        if coarser and self.on_grid and coarser.plan.space is plan.space:
+            early = self.chains.take_over(coarser)
+        else:
+            early = self.chains.warm_up()
+        self.hopeless = False
         if self.on_grid and isinstance(plan, GridPlan) and plan.needs_tilt(early.z):
             self.hopeless = self._retilt(plan, early, 40).is_hopeless(early.theta[:, 1:])
 
@@ -72,19 +81,17 @@ class Attempt:
         return Run.of(self.plan, self.target, draws.z, draws.theta, draws.named_stats())
 
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
-        """Add to the `kept` draws; but start afresh if they show that warm-up was too short."""
+        """Add to the `kept` draws, with shorter steps if the last were in trouble. Start afresh if
+        too many diverge, or if imputed paths need more sweeps."""
         if kept and self.troubled:
             self._warm_up_again()
-        if kept and self.on_grid and self.first_draws >= 100 and self._memory > SLUGGISH:
-            if self._is_slow():
-                self.chains.start_trading()
-            self.chains.hasten(kept, self._memory)
+        elif kept and self.first_draws >= 100 and not self.chains.glides:
+            self._hasten()
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
         rest = 0 if kept or draws < 200 else 3 * draws // 4
-        deepest = deepest_worthwhile(kept.named_stats()["tree_depth"]) if kept else MAX_TREE_DEPTH
         try:
-            new = self.chains.run(draws - rest, deepest=deepest)
+            new = self.chains.run(draws - rest)
         except Interrupted as interruption:
             self._keep(kept, interruption.draws)
             raise
@@ -92,12 +99,10 @@ class Attempt:
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = all(_divergent(own, MAX_DIVERGENT_SHARE / 2) for own in (new, self.draws))
         self.troubled = self.warm_ups_left > 0 and (struggling or divergent)
-        # Many draws that would pass are not thrown away: only the later ones take shorter steps.
-        early = rest or (struggling and self.draws.z.shape[1] <= self.first_draws)
         if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
-            self.chains.glides = min(int(self._memory / 3), MOST_GLIDES)
+            self.chains.flight, self.chains.glides = 0.0, min(int(self._memory / 3), MOST_GLIDES)
             self._sample(self.first_draws)
-        elif self.troubled and (early or _divergent(self.draws, MAX_DIVERGENT_SHARE)):
+        elif self.troubled and _divergent(self.draws, MAX_DIVERGENT_SHARE):
             self._warm_up_again()
             self._sample(self.first_draws)
         elif rest:
@@ -105,18 +110,28 @@ class Attempt:
 
     def _warm_up_again(self) -> None:
         self.warm_ups_left -= 1
-        self._expect("warming up", sum(WINDOWS[-2:]))
+        self._expect("warming up", 3 * WINDOWS[-1])
         self.chains.warm_up_again(self.draws)
+
+    def _hasten(self) -> None:
+        if self._is_slow() or self.draws.z.shape[1] > 2 * self.first_draws:
+            self.chains.start_trading()
+        if self._memory > QUICK:
+            self._expect("warming up", WINDOWS[-1])
+            self.chains.learn_from(self.draws, WINDOWS[-1])
+            self.chains.fly(self._memory)
 
     @property
     def _memory(self) -> float:
-        return self.draws.z[..., 0].size / self.run.diagnostics.min_ess
+        """How many iterations the chains take to forget their state."""
+        made = self.draws.z.shape[1]
+        doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
+        return made * self.count / self.run.diagnostics.min_ess / doubt
 
     def _is_slow(self, most: float = np.inf) -> bool:
         """Whether the draws, if enough to tell and `most` at most, are slow to forget."""
         made = self.draws.z.shape[1]
-        doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
-        return most >= max(made, 100) and self.first_draws >= 100 and self._memory > doubt * SLOW
+        return most >= max(made, 100) and self.first_draws >= 100 and self._memory > SLOW
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS
@@ -152,8 +167,6 @@ class Attempt:
             most = min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count - dropped
             if made >= most or self.run.diagnostics.min_ess * most / made < MIN_ESS / 4:
                 break
-            if self._memory > SLOW or made > 2 * self.first_draws:
-                self.chains.start_trading()
             self._sample(min(made // 3, most - made), self.draws)
             dropped += self._drop_burn_in()
         if not self.on_grid and self.draws is not checked:  # its check is as noisy as the draws

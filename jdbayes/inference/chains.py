@@ -100,19 +100,21 @@ class Chains:
             self.tick(len(group.z))
             yield draw
 
-    def _limited(self, adapt: bool, deepest: int) -> Tuning:
+    def _limited(self, adapt: bool) -> Tuning:
         """The tuning, with the depth at which its trees stop."""
         if self.flight and not adapt:
-            stride = min(np.ceil(self.flight / self.step_size), 2**MAX_TREE_DEPTH)
+            stride = min(round(self.flight / self.step_size), 2**MAX_TREE_DEPTH)
             return self.tuning._replace(deepest=np.int64(1), stride=np.int64(stride))
-        if self.refitted:  # a tree that comes full circle can miss its U-turn, again and again
-            deepest = min(deepest, depth_to_turn(self.step_size * (1.3 if adapt else 0.5)))
+        deepest = MAX_TREE_DEPTH
+        # A tree that comes full circle can miss its U-turn. Steps about double as they adapt.
+        if self.refitted:
+            deepest = depth_to_turn(min(self.step_size * (1 + adapt), LONGEST_STEP))
         if self.glides:
             deepest = min(deepest, DEEPEST_AFTER_GLIDES)
         return self.tuning._replace(deepest=np.int64(deepest))
 
-    def run(self, count: int, adapt: bool = False, deepest: int = MAX_TREE_DEPTH) -> Draws:
-        tuning = jax.device_put(self._limited(adapt, deepest))
+    def run(self, count: int, adapt: bool = False) -> Draws:
+        tuning = jax.device_put(self._limited(adapt))
         starts = [group.z for group in self.groups]
         made: list[list[Draws]] = [[] for _ in self.groups]
         try:
@@ -127,7 +129,7 @@ class Chains:
             for group, start in zip(self.groups, starts, strict=True):
                 group.z = start
             self.switch_to(self.target)
-            return self.run(count, adapt, deepest)
+            return self.run(count, adapt)
         if adapt:
             settled = draws.named_stats()["step_size"][:, count // 3 :]
             self.step_size = float(np.exp(np.log(settled).mean()))
@@ -142,28 +144,35 @@ class Chains:
         # No mean shifts by more sds than the error's own sd. An offset only delays a chain's start.
         return bool(errors.std() < NEGLIGIBLE and abs(errors.mean()) < 1)
 
-    def _learn_from(self, draws: Draws, count: int) -> Draws:
+    def learn_from(self, draws: Draws, count: int) -> Draws:
         """Refit the preconditioner, then adapt the step size to it."""
         z, gradient = np.concatenate(draws.offset), np.concatenate(draws.gradient)
         self.tuning, self.refitted = self.tuning.refitted(z, gradient), True
         return self.run(count, adapt=True)
 
+    def take_over(self, coarser: "Chains") -> Draws:
+        """In place of `warm_up`, go on from chains on a coarser grid in the same space."""
+        self.tuning, self.step_size, self.refitted = coarser.tuning, coarser.step_size, True
+        for group, earlier in zip(self.groups, coarser.groups, strict=True):
+            finite = np.isfinite([self.target.evaluate(z)[0] for z in earlier.z])
+            group.z = np.where(finite[:, None], earlier.z, group.z)
+        self.switch_to(self.target)
+        return self.run(2 * WINDOWS[3], adapt=True).since(WINDOWS[3])
+
     def warm_up(self) -> Draws:
         """Returns the later draws of the longest window, which are already near the posterior."""
         self.run(WINDOWS[0], adapt=True)
-        draws = self._learn_from(self.run(WINDOWS[1], adapt=True), WINDOWS[2])
-        self._learn_from(draws, WINDOWS[3])
+        draws = self.learn_from(self.run(WINDOWS[1], adapt=True), WINDOWS[2])
+        self.learn_from(draws, WINDOWS[3])
         return draws.since(WINDOWS[2] // 3)
 
     def warm_up_again(self, draws: Draws) -> None:
-        """Learn from draws that were not good enough to keep, and take shorter steps."""
+        """Learn from draws whose steps often failed, and take shorter steps."""
         self.acceptance = (1 + self.acceptance) / 2
-        self._learn_from(draws, WINDOWS[3])
-        self.run(WINDOWS[2], adapt=True)
+        self.learn_from(draws, 3 * WINDOWS[3])
 
-    def hasten(self, draws: Draws, memory: float) -> None:
-        """Learn from draws that were slow to forget their state, and go further in each."""
-        self._learn_from(draws, WINDOWS[3])
+    def fly(self, memory: float) -> None:
+        """From now on, go from end to end of trajectories that suit chains with this memory."""
         self.flight = max(self.flight, flight_for(memory))
 
     def start_trading(self) -> None:

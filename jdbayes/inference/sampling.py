@@ -65,8 +65,8 @@ def _first_resolved(
     try:
         for number, (plan, target) in enumerate(attempts):
             _check_room(chains, draws, plan.space.size)
-            latest = dict(with_draws())
-            latest[number] = attempt = Attempt(plan, target, chains, rng, bar)
+            coarser, latest = latest[number - 1].chains if number else None, dict(with_draws())
+            latest[number] = attempt = Attempt(plan, target, chains, rng, bar, coarser)
             if not attempt.hopeless and attempt.complete(draws):
                 break
         else:

@@ -1,4 +1,4 @@
-"""Moves in which the kernels of a scalar jump mixture trade mass and places.
+"""Moves in which the kernels of a jump mixture trade mass and places.
 
 The data pin the Levy density down, but not how the kernels make it up. That leaves a thin, curved
 ridge, along which NUTS crawls at the price of the whole likelihood. A trade follows it with no
@@ -8,28 +8,23 @@ and that copy. Those two then cancel, so it is accepted by the ratio of the like
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import NamedTuple
+from typing import Any
 
 import jax
-import jax.numpy as jnp
 import numpy as np
 from jax import Array
 from jax.flatten_util import ravel_pytree
 
 from jdbayes.batching import on_accelerator
 from jdbayes.compiled_code import compiled
-from jdbayes.dynamics import Dynamics
+from jdbayes.inference.jump_features import ScalarFeatures, VectorFeatures
 from jdbayes.inference.leapfrog import trajectory
 from jdbayes.models.jump_diffusion import JumpDiffusion
 from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.coordinates import realise_with_density
 from jdbayes.posterior.plan import Plan
 from jdbayes.posterior.target import Space
-from jdbayes.priors.frame import Frame
 
-RANKS = np.array([0.04, 0.3, 0.7, 0.96])
-CELLS = np.linspace(-1, 1, 48)
-LARGEST = 8
 LEAPFROGS = 250
 # The share of trajectories that should arrive, and of those that the likelihood should accept.
 ARRIVING, ACCEPTED = 0.75, 0.3
@@ -40,50 +35,22 @@ NOISES = (0.15, 0.6)
 type State = tuple[Floats, Floats, Floats]
 
 
-class _Cells(NamedTuple):
-    """Changes (state, cell) over one step, and what turns their density into an expected count."""
-
-    states: Leaf
-    changes: Leaf
-    exposure: Leaf
-
-    def counts(self, dynamics: Dynamics, dt: float) -> Array:
-        def density(x: Array, changes: Array) -> Array:
-            sizes, count = dynamics.mixture_at(x).matched(), dynamics.rate_at(x) * dt
-            blur = dynamics.sigma_at(x)[0, 0] ** 2 * dt
-            sharpness = jax.lax.rsqrt(jnp.append(sizes.covariance, 0) + blur)
-            shocks = (changes - jnp.append(sizes.mean, 0)[:, None]) * sharpness[:, None]
-            heights = jnp.append(count * sizes.weight, 1) * sharpness / (1 + count)
-            return heights @ jnp.exp(-(shocks**2) / 2) / np.sqrt(2 * np.pi)
-
-        return (self.exposure * jax.vmap(density)(self.states, self.changes)).ravel()
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class _Copy:
-    """A posterior of the kernels' z, given the rest of `theta` and features that were `seen` with
-    this `noise`. They are roots of counts in a `lattice` of cells, and logs of any below 1 in cells
-    about the `largest` moves, which only a kernel's far tail may reach."""
+    """A posterior of the kernels' z, given the rest of `theta` and `features` that were `seen` with
+    this `noise`."""
 
     space: Space
-    lattice: _Cells
-    largest: _Cells
+    features: Any
     seen: Leaf = None
     noise: Leaf = None
     theta: Leaf = None
 
     @classmethod
     def of(cls, plan: Plan) -> "_Copy":
-        frame, data, share = plan.space.frame, plan.transitions, len(plan.transitions) / len(RANKS)
-        states = np.quantile(frame.typical, RANKS)[:, None]
-        step = frame.step_at(states)
-        at = np.arcsinh(0.6 * frame.reach / np.minimum(step, frame.step)) * CELLS
-        widths = 2 * step * np.cosh(at) * np.gradient(at, axis=1)
-        lattice = _Cells(states, 2 * step * np.sinh(at), share * widths)
-        top = np.argsort(-np.abs(data.changes) / frame.step_at(data.x))[:LARGEST, None]
-        moves = data.y[top] - data.x[top]
-        return cls(plan.space, lattice, _Cells(data.x[top], moves, share * np.abs(moves) / 4))
+        kind = ScalarFeatures if plan.transitions.dimension == 1 else VectorFeatures
+        return cls(plan.space, kind.of(plan.space.frame, plan.transitions))
 
     def given(self, known: dict[str, Leaf]) -> "_Copy":
         return replace(self, **known)
@@ -95,10 +62,7 @@ class _Copy:
         scale = ravel_pytree({name: whitening.scale[name] for name in names})[0]
         theta = whitening.by_site(self.theta) | by_site(loc + scale * z)
         dynamics, log_prior = realise_with_density(model, frame, theta, names)
-
-        roots = 2 * jnp.sqrt(self.lattice.counts(dynamics, frame.dt) + 0.2)
-        logs = jnp.log1p(1 / (self.largest.counts(dynamics, frame.dt) + 1e-50))
-        return jnp.append(roots, logs), log_prior
+        return self.features.at(dynamics, frame), log_prior
 
     def potential(self, z: Array) -> Array:
         features, log_prior = self.features_and_log_prior(z)
@@ -112,8 +76,8 @@ def _features_and_log_prior(copy: _Copy, theta: Array, z: Array) -> tuple[Array,
 
 def can_trade(space: Space) -> bool:
     """A GPU would take longer over so many tiny steps than over the likelihood."""
-    scalar = isinstance(space.model, JumpDiffusion) and isinstance(space.frame, Frame)
-    return scalar and bool(space.whitening.mask("kernels").any()) and not on_accelerator()
+    mixture = isinstance(space.model, JumpDiffusion) and space.whitening.mask("kernels").any()
+    return bool(mixture) and not on_accelerator()
 
 
 class Trades:

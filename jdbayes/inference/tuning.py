@@ -7,7 +7,9 @@ import numpy as np
 from jdbayes.numerics import Floats, Leaf
 
 MAX_TREE_DEPTH = 8
-TRAJECTORY, LONGEST_FLIGHT = 4.4, 25.0
+TRAJECTORY = 4.4
+# A quick direction has half a period of pi. The shortest leaves it with neither its sign nor size.
+SHORTEST_FLIGHT, LONGEST_FLIGHT = 2.3, 25.0
 # A direction whose force departs from the normal's with this variance moves at 0.7 of full pace.
 ROUGH = 0.5
 # The pace of the most awkward directions, as a share of the others'.
@@ -90,9 +92,4 @@ def flight_for(memory: float) -> float:
     trajectory twice as long does the work of four. So does one that is taken from end to end, as
     a tree's is not.
     """
-    return min(1.7 * np.sqrt(memory), LONGEST_FLIGHT)
-
-
-def deepest_worthwhile(depths: np.ndarray) -> int:
-    """Where many trees turn back at one depth, the rest are about to: doubling them is waste."""
-    return int(np.quantile(depths, 0.25, method="higher"))
+    return float(np.clip(1.7 * np.sqrt(memory), SHORTEST_FLIGHT, LONGEST_FLIGHT))

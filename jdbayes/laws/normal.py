@@ -25,7 +25,7 @@ def _standard_points(d: int) -> Floats:
     return qmc.MultivariateNormalQMC([0.0] * d, rng=0).random(SOBOL_POINTS)
 
 
-def _normal_density(residual: Array, covariance: Array) -> Array:
+def normal_density(residual: Array, covariance: Array) -> Array:
     if residual.shape[-1] == 1:
         whiten = jax.lax.rsqrt(covariance)
     else:
@@ -67,7 +67,7 @@ class NormalMixture(NamedTuple):
         return NormalMixture(jnp.ones(1), mean[None], jnp.tensordot(self.weight, spread, 1)[None])
 
     def density(self, size: Array) -> Array:
-        return _normal_density(size[..., None, :] - self.mean, self.covariance) @ self.weight
+        return normal_density(size[..., None, :] - self.mean, self.covariance) @ self.weight
 
     def sample(self, key: Array) -> Array:
         pick_key, noise_key = jax.random.split(key)

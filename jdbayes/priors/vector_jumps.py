@@ -35,11 +35,14 @@ def hollow_mixture(
     width = jnp.concatenate([0.3 * cluster_sizes, 0.85 * ladder])[:, None] / math.sqrt(d)
 
     mass = jnp.exp(LogMasses(concentration, jnp.ones((len(size), 1))).draw(f"{name}_masses"))[:, 0]
-    atoms = anchors + 0.5 * size * sites.normal(f"{name}_atoms", np.zeros(anchors.shape), 1.0)
-    scales = width * jnp.exp(sites.normal(f"{name}_log_widths", np.zeros(anchors.shape), 0.7))
+
+    def normal(part: str, count: int, sd: float) -> Array:
+        return sites.normal(f"{name}_{part}", np.zeros((len(size), count)), sd, "kernels")
+
+    atoms = anchors + 0.5 * size * normal("atoms", d, 1.0)
+    scales = width * jnp.exp(normal("log_widths", d, 0.7))
     rows, columns = np.tril_indices(d, -1)
-    shears = sites.normal(f"{name}_shears", np.zeros((len(size), len(rows))), 0.5)
-    shear = jnp.zeros((len(size), d, d)).at[:, rows, columns].set(shears)
+    shear = jnp.zeros((len(size), d, d)).at[:, rows, columns].set(normal("shears", len(rows), 0.5))
     root = scales[..., None] * (hole + frame.edge[:, None] * shear)
 
     mean, ellipsoid = atoms @ hole.T, hole @ hole.T

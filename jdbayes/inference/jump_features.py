@@ -1,0 +1,90 @@
+"""What a series says of its jump measure, as features that it measures with an sd of about 1."""
+
+from typing import NamedTuple
+
+import jax
+import jax.numpy as jnp
+import numpy as np
+from jax import Array
+
+from jdbayes.dynamics import Dynamics
+from jdbayes.laws.normal import normal_density
+from jdbayes.numerics import Leaf
+from jdbayes.observations import Transitions
+from jdbayes.priors.frame import Frame
+from jdbayes.priors.vector_frame import VectorFrame, pilot_residuals
+
+RANKS = np.array([0.04, 0.3, 0.7, 0.96])
+CELLS = np.linspace(-1, 1, 48)
+LARGEST, VECTOR_MOVES = 8, 160
+
+
+def _density(dynamics: Dynamics, dt: float, x: Array, changes: Array) -> Array:
+    """Of `changes` over one step from x, with no drift and one jump at most."""
+    count, sigma = dynamics.rate_at(x) * dt, dynamics.sigma_at(x)
+    weight, *shape = dynamics.mixture_at(x).matched()
+    mean, covariance = (jnp.concatenate([own, 0 * own[:1]]) for own in shape)
+    each = normal_density(changes - mean[:, None], covariance[:, None] + dt * sigma @ sigma.T)
+    return jnp.append(count * weight, 1) @ each / (1 + count)
+
+
+def _root_of(count: Array) -> Array:
+    return 2 * jnp.sqrt(count + 0.2)
+
+
+class _Cells(NamedTuple):
+    """Changes (state, cell) over one step, and what turns their density into an expected count."""
+
+    states: Leaf
+    changes: Leaf
+    exposure: Leaf
+
+    def counts(self, dynamics: Dynamics, dt: float) -> Array:
+        density = jax.vmap(lambda x, changes: _density(dynamics, dt, x, changes[:, None]))
+        return (self.exposure * density(self.states, self.changes)).ravel()
+
+
+class ScalarFeatures(NamedTuple):
+    """Roots of counts in a `lattice` of cells, and logs of any below 1 in cells about the `largest`
+    moves, which only a kernel's far tail may reach."""
+
+    lattice: _Cells
+    largest: _Cells
+
+    @classmethod
+    def of(cls, frame: Frame, data: Transitions) -> "ScalarFeatures":
+        states, share = np.quantile(frame.typical, RANKS)[:, None], len(data) / len(RANKS)
+        step = frame.step_at(states)
+        at = np.arcsinh(0.6 * frame.reach / np.minimum(step, frame.step)) * CELLS
+        widths = 2 * step * np.cosh(at) * np.gradient(at, axis=1)
+        lattice = _Cells(states, 2 * step * np.sinh(at), share * widths)
+        top = np.argsort(-np.abs(data.changes) / frame.step_at(data.x))[:LARGEST, None]
+        moves = data.y[top] - data.x[top]
+        return cls(lattice, _Cells(data.x[top], moves, share * np.abs(moves) / 4))
+
+    def at(self, dynamics: Dynamics, frame: Frame) -> Array:
+        logs = jnp.log1p(1 / (self.largest.counts(dynamics, frame.dt) + 1e-50))
+        return jnp.append(_root_of(self.lattice.counts(dynamics, frame.dt)), logs)
+
+
+class VectorFeatures(NamedTuple):
+    """No lattice would cover several dimensions. These are the log densities of a sample of the
+    large `moves`, each standing for so `many`; and the root of the jumps in so many `steps`."""
+
+    moves: Leaf
+    many: float
+    steps: float
+
+    @classmethod
+    def of(cls, frame: VectorFrame, data: Transitions) -> "VectorFeatures":
+        moves = pilot_residuals(data)[0]
+        size = np.linalg.norm(moves @ frame.inverse_hole.T, axis=1)
+        large = np.argsort(-size)[: max((size > 1).sum(), VECTOR_MOVES)]
+        sample = large[np.linspace(0, len(large) - 1, VECTOR_MOVES).astype(int)]
+        return cls(moves[sample], len(large) / VECTOR_MOVES, float(len(data)))
+
+    def at(self, dynamics: Dynamics, frame: VectorFrame) -> Array:
+        centre = jnp.asarray(frame.centre)
+        logs = jnp.log(_density(dynamics, frame.dt, centre, self.moves) + 1e-300)
+        jumps = self.steps * frame.dt * dynamics.rate_at(centre)
+        return jnp.append(_root_of(jumps), jnp.sqrt(self.many) * logs)
