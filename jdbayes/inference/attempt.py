@@ -10,6 +10,7 @@ from jdbayes.inference.diagnostics import MAX_DIVERGENT_SHARE, MIN_ESS, rhat_and
 from jdbayes.inference.groups import Draws
 from jdbayes.inference.placement import Placement
 from jdbayes.inference.run import Run
+from jdbayes.inference.tuning import flight_for
 from jdbayes.likelihoods.matrix import DEAR_NODES, Matrix
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.numerics import thinned
@@ -22,9 +23,9 @@ FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# Chains that take more iterations than these to forget their state are tuned again, and then get
-# dearer moves.
-QUICK, SLOW, MOST_GLIDES = 3, 7, 12
+# Chains that take more iterations than these to forget their state fly, then trade, then glide.
+QUICK, SLOW, HELD = 3, 7, 30
+MOST_GLIDES = 12
 
 
 def _divergent(draws: Draws, share: float) -> bool:
@@ -46,7 +47,7 @@ class Attempt:
     ) -> None:
         self.plan, self.target, self.count, self.bar = plan, target, chains.chains, bar
         self.on_grid = not isinstance(target.likelihood, ImputedSkeleton)
-        self.shift = Shift(np.nan, 0.0)
+        self.shift, self.troubled = Shift(np.nan, 0.0), False
         self._expect("warming up", sum(WINDOWS))
         self.chains = Chains(target, plan, chains, rng, bar.update)
         grid = target.likelihood
@@ -99,8 +100,9 @@ class Attempt:
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = all(_divergent(own, MAX_DIVERGENT_SHARE / 2) for own in (new, self.draws))
         self.troubled = self.warm_ups_left > 0 and (struggling or divergent)
-        if not (self.on_grid or self.chains.glides) and self._is_slow(self.first_draws):
-            self.chains.flight, self.chains.glides = 0.0, min(int(self._memory / 3), MOST_GLIDES)
+        first = self.draws.z.shape[1] == self.first_draws >= 100
+        if first and not (self.on_grid or self.chains.glides) and self._memory > HELD:
+            self.chains.flight, self.chains.glides = 0.0, min(int(self._memory / 4), MOST_GLIDES)
             self._sample(self.first_draws)
         elif self.troubled and _divergent(self.draws, MAX_DIVERGENT_SHARE):
             self._warm_up_again()
@@ -114,12 +116,13 @@ class Attempt:
         self.chains.warm_up_again(self.draws)
 
     def _hasten(self) -> None:
-        if self._is_slow() or self.draws.z.shape[1] > 2 * self.first_draws:
+        if self._memory > SLOW or self.draws.z.shape[1] > 2 * self.first_draws:
             self.chains.start_trading()
         if self._memory > QUICK:
             self._expect("warming up", WINDOWS[-1])
             self.chains.learn_from(self.draws, WINDOWS[-1])
-            self.chains.fly(self._memory)
+            # Imputed paths hold the parameters, however far those fly.
+            self.chains.flight = flight_for(self._memory if self.on_grid else 0)
 
     @property
     def _memory(self) -> float:
@@ -127,11 +130,6 @@ class Attempt:
         made = self.draws.z.shape[1]
         doubt = 1.7 if made < self.first_draws else 1.0  # the least of many noisy estimates
         return made * self.count / self.run.diagnostics.min_ess / doubt
-
-    def _is_slow(self, most: float = np.inf) -> bool:
-        """Whether the draws, if enough to tell and `most` at most, are slow to forget."""
-        made = self.draws.z.shape[1]
-        return most >= max(made, 100) and self.first_draws >= 100 and self._memory > SLOW
 
     def begin(self, draws: int) -> None:
         self.first_draws, self.warm_ups_left = draws, EXTRA_WARM_UPS

@@ -15,7 +15,6 @@ from jdbayes.inference.tuning import (
     MAX_TREE_DEPTH,
     Tuning,
     depth_to_turn,
-    flight_for,
     safest_step,
 )
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -29,6 +28,8 @@ ACCEPTANCE = 0.83
 WINDOWS = (8, 17, 75, 15)
 # Seven longer steps could come full circle, and hide their U-turn.
 LONGEST_STEP = 0.75
+# A flight stands or falls by its end, so its steps are this share of a tree's.
+FLYING_STEP = 0.85
 DISPERSION = 1.5
 PRECISION_DRAWS = 8
 # Chains that glide advance by their sweeps, and long trajectories are wasted on them.
@@ -57,7 +58,10 @@ def _stacked(made: list[list[Draws]]) -> Draws:
 
 
 class Chains:
-    """Chains on `target`, dispersed about the plan's Laplace approximation."""
+    """Chains on `target`, dispersed about the plan's Laplace approximation.
+
+    With a `flight`, a draw is the end of one trajectory about that long, and no tree is grown.
+    """
 
     def __init__(
         self,
@@ -86,10 +90,12 @@ class Chains:
             root = curvature_root(at_mode.evaluate, laplace.mode, np.asarray(at_mode.axes))
             self.tuning = Tuning.of(root)
 
+    @property
+    def _sampling_step(self) -> float:
+        return FLYING_STEP * self.step_size if self.flight else safest_step(self.step_size)
+
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
-        step_size = np.full(len(group.z), self.step_size)
-        if not (adapt or self.flight):
-            step_size[:] = safest_step(self.step_size)
+        step_size = np.full(len(group.z), self.step_size if adapt else self._sampling_step)
         for i in range(count):
             draw = group.advance(tuning, step_size, self.glides)
             if adapt:
@@ -103,7 +109,7 @@ class Chains:
     def _limited(self, adapt: bool) -> Tuning:
         """The tuning, with the depth at which its trees stop."""
         if self.flight and not adapt:
-            stride = min(round(self.flight / self.step_size), 2**MAX_TREE_DEPTH)
+            stride = min(round(self.flight / self._sampling_step), 2**MAX_TREE_DEPTH)
             return self.tuning._replace(deepest=np.int64(1), stride=np.int64(stride))
         deepest = MAX_TREE_DEPTH
         # A tree that comes full circle can miss its U-turn. Steps about double as they adapt.
@@ -170,10 +176,6 @@ class Chains:
         """Learn from draws whose steps often failed, and take shorter steps."""
         self.acceptance = (1 + self.acceptance) / 2
         self.learn_from(draws, 3 * WINDOWS[3])
-
-    def fly(self, memory: float) -> None:
-        """From now on, go from end to end of trajectories that suit chains with this memory."""
-        self.flight = max(self.flight, flight_for(memory))
 
     def start_trading(self) -> None:
         for group in self.groups if can_trade(self.plan.space) else ():

@@ -73,6 +73,6 @@ def trajectory(
 
         first = Point(0 * momentum, momentum, jnp.zeros(()), 0 * momentum), jnp.zeros(())
         end, energy = jax.lax.fori_loop(0, count + 1, advance, first)
-        return End(z + root @ end.v, *end[1:], end.energy - energy)
+        return End(z + root @ end.v, end.momentum, end.potential, end.slope, end.energy - energy)
 
     return together(one, known, *start)

@@ -48,8 +48,8 @@ def _chosen(take: Array, new: Point, old: Point) -> Point:
 
 
 def _in_parts(leapfrog: Leapfrog, step: Array, count: Array, start: Point) -> tuple[Point, _Trail]:
-    """`count` steps, each in the fewest parts that keep the energy (Bou-Rabee, Carpenter, Kleppe
-    and Liu 2025). So a narrow corner of the posterior slows only the steps that are in it.
+    """`count` steps, each in the fewest parts that keep the energy, as in WALNUTS. So a narrow
+    corner of the posterior slows only the steps that are in it.
 
     Coming back must take as many parts, or the move would not keep the posterior. One loop tries
     more parts onward and then fewer back, so that the gradient is compiled once.

@@ -12,6 +12,7 @@ import jax
 import numpy as np
 from tqdm.auto import tqdm
 
+from jdbayes.batching import cores
 from jdbayes.inference.attempt import Attempt
 from jdbayes.inference.chains import compile_for
 from jdbayes.inference.conjugate import draw_exactly
@@ -112,7 +113,8 @@ def sample(
 
             def begun(target: Target) -> None:
                 _check_room(chains, draws, target.space.size)
-                compiler.submit(_compile_ahead, transitions, likelihood, chains, target)
+                if cores() > 1:  # the work is lost if the first grid will not do
+                    compiler.submit(_compile_ahead, transitions, likelihood, chains, target)
 
             plan = model.plan(transitions, begun)
         attempts = islice(plan.attempts(likelihood, ImputedSkeleton), None if refine else 1)

@@ -111,6 +111,8 @@ class Matrix:
     # A small matrix may mask one squaring, so that neighbouring choices share compiled code.
     most_squarings: int = jax.tree.static()
     sparse: bool = jax.tree.static()
+    # Missing values make whole steps, so they never need the second rung.
+    idle_rung: int | None = jax.tree.static()
     short: tuple[Table, ...] = ()
     precision: type = jax.tree.static(default=np.float64)
 
@@ -138,7 +140,8 @@ class Matrix:
         most = (squarings - halvings) | (size < DEAR_NODES and not sparse)
         (nodes, widths), span = axis.nodes(size), 1 / float(np.mean(1 / steps))
         weights = stencil.summed_weights()
-        return cls(nodes, widths, dt, span, weights, squarings, halvings, most, sparse), stencil
+        shape = squarings, halvings, most, sparse, None if weights[1:2].any() else 1
+        return cls(nodes, widths, dt, span, weights, *shape), stencil
 
     def _substep(self, dynamics: Dynamics, jumps: bool) -> _Moves:
         nodes, widths, h = jnp.asarray(self.nodes), self.widths, self.dt / 2**self.squarings
@@ -202,8 +205,10 @@ class Matrix:
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
         total = sum((table.log_likelihood(dynamics) for table in self.short), jnp.zeros(()))
-        for weights, table in zip(self.weights, self.log_tables(dynamics), strict=True):
-            total += (weights * table).sum()
+        for rung, table in enumerate(self.log_tables(dynamics)):
+            if rung == self.idle_rung:
+                continue
+            total += ((weights := self.weights[rung]) * table).sum()
             if self.precision is np.float64:
                 underflow = (weights != 0) & (table + jnp.log(self.widths) < UNDERFLOW)
                 total = jnp.where(underflow.any(), -jnp.inf, total)
