@@ -68,7 +68,7 @@ def fit(
         method: "laplace" and "svi" give a rough fit sooner, and say if it cannot be relied on.
         chains: How many chains to run, on all cores or together on a GPU.
         draws: Draws per chain. Without it, sampling goes on until R-hat is at most 1.01 and the
-            effective sample size at least 400, or until there are 20,000 draws in all.
+            effective sample size at least 400, or until there are 30,000 draws in all.
         seed: On a CPU, the same seed and data give the same draws.
         progress: Whether to show a progress bar.
         devices: JAX devices to share the chains between. Any to spare share out each chain's

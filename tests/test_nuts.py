@@ -9,7 +9,7 @@ import numpy as np
 import pytest
 
 from jdbayes.inference.groups import Draws
-from jdbayes.inference.leapfrog import trajectory
+from jdbayes.inference.leapfrog import Point, leapfrog_from
 from jdbayes.inference.nuts import nuts_step
 from jdbayes.inference.tuning import Tuning
 
@@ -68,12 +68,11 @@ def test_steps_of_any_length_are_exact_for_a_normal_of_the_tuned_frequencies_any
     target, frequency = Warped(width=3.0, centre=40.0), np.r_[1 / 3, np.ones(SIZE - 1)]
     before, _, stats = iterated(target, Tuning.of(np.eye(SIZE), frequency), 1.3)
     np.testing.assert_allclose(stats["acceptance_rate"], 1.0, atol=1e-9)
-    z, push = target.point(before[:1]), before[1:2]
-    end = trajectory(target, np.eye(SIZE), frequency, None, (z, push, np.array([1.3])), 3)
-    angle = 3.9 * frequency
+    z, push, angle = target.point(before)[0], before[1], 1.3 * frequency
+    start = Point(0 * z, push, *jax.value_and_grad(target.potential)(z))
+    end = leapfrog_from(z, target, np.eye(SIZE), frequency)(1.3, start)
     swung = 40 + (z - 40) * np.cos(angle) + push * np.sin(angle) / frequency
-    np.testing.assert_allclose(end.z, swung)
-    assert abs(end.energy_gain[0]) < 1e-9
+    np.testing.assert_allclose(z + end.v, swung)
 
 
 @pytest.mark.parametrize(("deepest", "stride"), [(3, 1), (1, 4)])

@@ -20,12 +20,12 @@ from jdbayes.posterior.report import columns
 from jdbayes.posterior.target import Target
 
 FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
-MOST_DRAWS, MOST_SWEEPS = 20_000, 60_000
+# Of all chains together; and for long flights, in trajectories of half a period.
+MOST_DRAWS, MOST_EFFORT = 30_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# Chains that take more iterations than these to forget their state fly, then trade, then glide.
-QUICK, SLOW, HELD = 3, 7, 30
-MOST_GLIDES = 12
+# Chains that take more iterations than these to forget their state fly, and then trade.
+QUICK, SLOW = 3, 7
 
 
 def _divergent(draws: Draws, share: float) -> bool:
@@ -83,11 +83,9 @@ class Attempt:
 
     def _sample(self, draws: int, kept: Draws | None = None) -> None:
         """Add to the `kept` draws, with shorter steps if the last were in trouble. Start afresh if
-        too many diverge, or if imputed paths need more sweeps."""
-        if kept and self.troubled:
-            self._warm_up_again()
-        elif kept and self.first_draws >= 100 and not self.chains.glides:
-            self._hasten()
+        too many diverge."""
+        if kept:
+            self._tune_again()
         self._expect("sampling", draws)
         # Trouble shows early, and the draws before it are lost, so look before making them all.
         rest = 0 if kept or draws < 200 else 3 * draws // 4
@@ -100,11 +98,7 @@ class Attempt:
         struggling = new.named_stats()["acceptance_rate"].mean(1).min() < 0.65
         divergent = all(_divergent(own, MAX_DIVERGENT_SHARE / 2) for own in (new, self.draws))
         self.troubled = self.warm_ups_left > 0 and (struggling or divergent)
-        first = self.draws.z.shape[1] == self.first_draws >= 100
-        if first and not (self.on_grid or self.chains.glides) and self._memory > HELD:
-            self.chains.flight, self.chains.glides = 0.0, min(int(self._memory / 4), MOST_GLIDES)
-            self._sample(self.first_draws)
-        elif self.troubled and _divergent(self.draws, MAX_DIVERGENT_SHARE):
+        if self.troubled and _divergent(self.draws, MAX_DIVERGENT_SHARE):
             self._warm_up_again()
             self._sample(self.first_draws)
         elif rest:
@@ -115,12 +109,15 @@ class Attempt:
         self._expect("warming up", 3 * WINDOWS[-1])
         self.chains.warm_up_again(self.draws)
 
-    def _hasten(self) -> None:
+    def _tune_again(self) -> None:
         if self._memory > SLOW or self.draws.z.shape[1] > 2 * self.first_draws:
             self.chains.start_trading()
-        if self._memory > QUICK:
+        if self.troubled:
+            self._warm_up_again()
+        elif self._memory > QUICK:
             self._expect("warming up", WINDOWS[-1])
             self.chains.learn_from(self.draws, WINDOWS[-1])
+        if self._memory > QUICK:
             # Imputed paths hold the parameters, however far those fly.
             self.chains.flight = flight_for(self._memory if self.on_grid else 0)
 
@@ -161,8 +158,8 @@ class Attempt:
         checked, dropped = self.draws, 0
         while not self.run.diagnostics.mixed:
             made = self.draws.z.shape[1]
-            effort = max(1 + self.chains.glides, round(self.chains.flight / np.pi))
-            most = min(MOST_DRAWS, MOST_SWEEPS // effort) // self.count - dropped
+            effort = max(round(self.chains.flight / np.pi), 1)
+            most = min(MOST_DRAWS, MOST_EFFORT // effort) // self.count - dropped
             if made >= most or self.run.diagnostics.min_ess * most / made < MIN_ESS / 4:
                 break
             self._sample(min(made // 3, most - made), self.draws)

@@ -32,8 +32,6 @@ LONGEST_STEP = 0.75
 FLYING_STEP = 0.85
 DISPERSION = 1.5
 PRECISION_DRAWS = 8
-# Chains that glide advance by their sweeps, and long trajectories are wasted on them.
-DEEPEST_AFTER_GLIDES = 4
 
 
 def compile_for(target: Target, placement: Placement) -> None:
@@ -79,7 +77,7 @@ class Chains:
         self.tuning = Tuning.of(laplace.root)
         self.step_size, self.tick, self.acceptance = 0.2, tick, ACCEPTANCE
         self.target, self.quick = target, target.quickened().likelihood is not target.likelihood
-        self.glides, self.flight, self.refitted = 0, 0.0, False
+        self.flight, self.refitted = 0.0, False
         # Compile each thing once, not on every thread at once.
         on_all_cores(lambda job: job(), self.groups[0].compilations())
         on_all_cores(kind.settle, self.groups)
@@ -97,7 +95,7 @@ class Chains:
     def _iterations(self, group: Group, tuning: Tuning, count: int, adapt: bool) -> Iterator[Draws]:
         step_size = np.full(len(group.z), self.step_size if adapt else self._sampling_step)
         for i in range(count):
-            draw = group.advance(tuning, step_size, self.glides)
+            draw = group.advance(tuning, step_size)
             if adapt:
                 stats = Stats(*draw.stats.T)
                 excess = stats.acceptance_rate * (1 - stats.split_rate) - self.acceptance
@@ -115,8 +113,6 @@ class Chains:
         # A tree that comes full circle can miss its U-turn. Steps about double as they adapt.
         if self.refitted:
             deepest = depth_to_turn(min(self.step_size * (1 + adapt), LONGEST_STEP))
-        if self.glides:
-            deepest = min(deepest, DEEPEST_AFTER_GLIDES)
         return self.tuning._replace(deepest=np.int64(deepest))
 
     def run(self, count: int, adapt: bool = False) -> Draws:

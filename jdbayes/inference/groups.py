@@ -8,9 +8,9 @@ import jax
 import numpy as np
 from jax import Array
 
+from jdbayes.batching import together
 from jdbayes.compiled_code import compiled
 from jdbayes.inference.imputation import Imputation, keys_from
-from jdbayes.inference.leapfrog import End, trajectory
 from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.inference.placement import Place
@@ -21,8 +21,6 @@ from jdbayes.numerics import Floats
 from jdbayes.posterior.target import Target
 
 SKELETON_BURN_IN = 20
-# The length of a short trajectory, in conditional sds.
-GLIDE = 0.8
 
 
 class Draws(NamedTuple):
@@ -54,6 +52,11 @@ class Draws(NamedTuple):
 def _regression(target: Target, bridges: Bridge | None, chain: int, theta: Array) -> tuple:
     likelihood = target.given(jax.tree.map(lambda field: field[chain], bridges)).likelihood
     return likelihood.regression(target.space.dynamics(theta))
+
+
+@compiled
+def _potentials(target: Target, bridges: Bridge, z: Array) -> tuple[Array, Array]:
+    return together(lambda own, at: jax.value_and_grad(target.given(own).potential)(at), bridges, z)
 
 
 class Group:
@@ -94,18 +97,18 @@ class Group:
     def _regression(self, chain: int, z: Floats) -> tuple[Floats, Floats, Floats]:
         return jax.device_get(_regression(self.target, self.bridges, chain, self.target.theta(z)))
 
-    def _move_nets(self, remesh: bool = True) -> None:
+    def _move_nets(self) -> None:
         if self.nets:
-            self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression, remesh)
+            self.z = self.nets.moved(self.z, lambda z: self._at(z)[0], self._regression)
 
-    def _gibbs(self, tuning: Tuning, step_size: Floats, glides: int) -> None:
+    def _gibbs(self) -> None:
         """Move whatever NUTS does not."""
         if self.nets:
             self._move_nets()
             self.settle()
 
-    def advance(self, tuning: Tuning, step_size: Floats, glides: int) -> Draws:
-        self._gibbs(tuning, step_size, glides)
+    def advance(self, tuning: Tuning, step_size: Floats) -> Draws:
+        self._gibbs()
         state = self.z, self.potential, self.gradient
         if self.trades:
             state = self.trades.moved(state, tuning.inverse_root, self._at)
@@ -119,12 +122,7 @@ class Group:
 
 
 class ImputingGroup(Group):
-    """Chains that sweep their skeletons before each move of the parameters.
-
-    Where the paths hold the parameters much more tightly than the data do, progress goes by the
-    number of sweeps, and NUTS's long trajectories are wasted. So a draw may begin with `glides`:
-    short trajectories, each after a sweep, which keep their momentum from one to the next.
-    """
+    """Chains that sweep their skeletons before each move of the parameters."""
 
     def __init__(
         self, target: Target, rngs: list[np.random.Generator], z: Floats, place: Place
@@ -137,36 +135,22 @@ class ImputingGroup(Group):
         sweeps = self.imputation.compilations(self.target.theta(self.z))
         return [*super().compilations(), lambda: self.evaluate(self.z[0]), *sweeps]
 
-    def _trajectory(self, root: Floats, frequency: Floats, start: tuple, count: int) -> End:
-        return jax.device_get(trajectory(self.target, root, frequency, self.bridges, start, count))
-
     def _at(self, z: Floats) -> tuple[Floats, Floats]:
-        still = np.zeros((len(z), self.axes.shape[1]))
-        end = self._trajectory(self.axes, jax.device_put(still[0]), (z, still, still[:, 0]), 0)
-        return end.potential, end.slope @ np.asarray(self.axes).T
+        return jax.device_get(_potentials(self.target, self.bridges, z))
 
     def evaluate(self, z: Floats) -> tuple[float, Floats]:
         """The potential and its gradient, given the first chain's paths."""
         potential, gradient = self._at(np.tile(z, (len(self.z), 1)))
         return potential[0], gradient[0]
 
-    def _sweep(self, remesh: bool = True) -> None:
+    def _sweep(self) -> None:
         self.bridges = self.imputation.sweep(self.target.theta(self.z))
-        self._move_nets(remesh)
+        self._move_nets()
 
     def settle(self) -> None:
         for _ in range(SKELETON_BURN_IN):
             self._sweep()
 
-    def _gibbs(self, tuning: Tuning, step_size: Floats, glides: int) -> None:
-        momentum = np.array([rng.standard_normal(self.axes.shape[1]) for rng in self.rngs])
-        count = int(np.clip(GLIDE / step_size.mean(), 2, 8))
-        for _ in range(glides):
-            self._sweep(remesh=False)
-            start = self.z, momentum, step_size
-            end = self._trajectory(tuning.root, tuning.frequency, start, count)
-            accepted = (end.energy_gain < [rng.exponential() for rng in self.rngs])[:, None]
-            self.z = np.where(accepted, end.z, self.z)
-            momentum = np.where(accepted, end.momentum, -momentum)
+    def _gibbs(self) -> None:
         self._sweep()
         self.potential, self.gradient = self._at(self.z)

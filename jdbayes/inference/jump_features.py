@@ -9,7 +9,7 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.laws.normal import normal_density
-from jdbayes.numerics import Leaf
+from jdbayes.numerics import Floats, Leaf
 from jdbayes.observations import Transitions
 from jdbayes.priors.frame import Frame
 from jdbayes.priors.vector_frame import VectorFrame, pilot_residuals
@@ -19,13 +19,14 @@ CELLS = np.linspace(-1, 1, 48)
 LARGEST, VECTOR_MOVES = 8, 160
 
 
-def _density(dynamics: Dynamics, dt: float, x: Array, changes: Array) -> Array:
-    """Of `changes` over one step from x, with no drift and one jump at most."""
+def _density(dynamics: Dynamics, dt: float, x: Array, changes: Array, quiet: float = 1.0) -> Array:
+    """Of `changes` over one step from x, with no drift and one jump at most. Steps with none are
+    weighted by `quiet`."""
     count, sigma = dynamics.rate_at(x) * dt, dynamics.sigma_at(x)
     weight, *shape = dynamics.mixture_at(x).matched()
     mean, covariance = (jnp.concatenate([own, 0 * own[:1]]) for own in shape)
     each = normal_density(changes - mean[:, None], covariance[:, None] + dt * sigma @ sigma.T)
-    return jnp.append(count * weight, 1) @ each / (1 + count)
+    return jnp.append(count * weight, quiet) @ each / (1 + count)
 
 
 def _root_of(count: Array) -> Array:
@@ -68,23 +69,21 @@ class ScalarFeatures(NamedTuple):
 
 
 class VectorFeatures(NamedTuple):
-    """No lattice would cover several dimensions. These are the log densities of a sample of the
-    large `moves`, each standing for so `many`; and the root of the jumps in so many `steps`."""
+    """No lattice would cover several dimensions. These are the log densities, as jumps, of a
+    sample of `moves` that each stand for so `many`; and the root of the jumps in all `steps`."""
 
     moves: Leaf
     many: float
     steps: float
 
     @classmethod
-    def of(cls, frame: VectorFrame, data: Transitions) -> "VectorFeatures":
-        moves = pilot_residuals(data)[0]
-        size = np.linalg.norm(moves @ frame.inverse_hole.T, axis=1)
-        large = np.argsort(-size)[: max((size > 1).sum(), VECTOR_MOVES)]
-        sample = large[np.linspace(0, len(large) - 1, VECTOR_MOVES).astype(int)]
-        return cls(moves[sample], len(large) / VECTOR_MOVES, float(len(data)))
+    def of(cls, data: Transitions, jump_probability: Floats) -> "VectorFeatures":
+        many = jump_probability.sum() / VECTOR_MOVES
+        sample = np.searchsorted(jump_probability.cumsum(), many * (np.arange(VECTOR_MOVES) + 0.5))
+        return cls(pilot_residuals(data)[0][sample], float(many), float(len(data)))
 
     def at(self, dynamics: Dynamics, frame: VectorFrame) -> Array:
         centre = jnp.asarray(frame.centre)
-        logs = jnp.log(_density(dynamics, frame.dt, centre, self.moves) + 1e-300)
+        logs = jnp.log(_density(dynamics, frame.dt, centre, self.moves, 0.0) + 1e-300)
         jumps = self.steps * frame.dt * dynamics.rate_at(centre)
         return jnp.append(_root_of(jumps), jnp.sqrt(self.many) * logs)

@@ -1,4 +1,4 @@
-"""The leapfrog step, and trajectories of a given length for the moves between iterations."""
+"""The leapfrog step, and trajectories of a given length for trades."""
 
 from collections.abc import Callable
 from typing import Any, NamedTuple
@@ -28,7 +28,7 @@ class Point(NamedTuple):
 type Leapfrog = Callable[[Array, Point], Point]
 
 
-def leapfrog_from(z: Array, target: Any, root: Leaf, frequency: Leaf) -> Leapfrog:
+def leapfrog_from(z: Array, target: Any, root: Leaf, frequency: Leaf | float) -> Leapfrog:
     """A step that is exact for any normal under which each v swings at its `frequency`. With
     frequencies of zero it is the usual one."""
     evaluate = jax.value_and_grad(lambda v: target.potential(z + root @ v))
@@ -44,27 +44,21 @@ def leapfrog_from(z: Array, target: Any, root: Leaf, frequency: Leaf) -> Leapfro
 
 
 class End(NamedTuple):
-    """Where a trajectory ended, and how much energy it gained. The slope is in v."""
+    """Where a trajectory ended, and how much energy it gained."""
 
     z: Leaf
-    momentum: Leaf
-    potential: Leaf
-    slope: Leaf
     energy_gain: Leaf
 
 
 @compiled
-def trajectory(
-    target: Any, root: Array, frequency: Array, known: Any, start: tuple, count: int
-) -> End:
+def trajectory(target: Any, root: Array, known: Any, start: tuple, count: int) -> End:
     """`count` steps for chains along a leading axis, from their z, momentum and length of step.
-    With none, it evaluates the potential.
 
-    Each chain's is that of the target given what is `known` to it, such as its imputed paths.
+    Each chain's is that of the target given what is `known` to it.
     """
 
     def one(own: Any, z: Array, momentum: Array, step: Array) -> End:
-        leapfrog = leapfrog_from(z, target.given(own), root, frequency)
+        leapfrog = leapfrog_from(z, target.given(own), root, 0.0)
 
         def advance(i: Array, state: tuple[Point, Array]) -> tuple[Point, Array]:
             # The first turn stays put, so that the gradient is compiled once.
@@ -73,6 +67,6 @@ def trajectory(
 
         first = Point(0 * momentum, momentum, jnp.zeros(()), 0 * momentum), jnp.zeros(())
         end, energy = jax.lax.fori_loop(0, count + 1, advance, first)
-        return End(z + root @ end.v, end.momentum, end.potential, end.slope, end.energy - energy)
+        return End(z + root @ end.v, end.energy - energy)
 
     return together(one, known, *start)

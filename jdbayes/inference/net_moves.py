@@ -27,22 +27,18 @@ class NetMoves:
         self.sites, self.rngs = nets_of(space.model, space.frame), rngs
         self.origin, self.slices = space.whitening.flat_loc, space.whitening.slices()
 
-    def _regressed(
-        self, name: str, nets: Nets, z: Floats, regression: Regression, remesh: bool
-    ) -> Proposal:
+    def _regressed(self, name: str, nets: Nets, z: Floats, regression: Regression) -> Proposal:
         """From the posterior given the steps without jumps, which is nearly the whole of it."""
 
         def propose(chain: int, member: Member) -> tuple[Member, float]:
             posterior = NetPosterior(name, nets, *regression(chain, z[chain]))
             posterior.values = posterior.values + posterior.at_points(member)
-            moved = posterior.moved(member, self.rngs[chain], remesh=remesh)
+            moved = posterior.moved(member, self.rngs[chain])
             return moved, posterior.log_likelihood(member) - posterior.log_likelihood(moved)
 
         return propose
 
-    def _proposals(
-        self, name: str, z: Floats, regression: Regression, remesh: bool
-    ) -> list[Proposal]:
+    def _proposals(self, name: str, z: Floats, regression: Regression) -> list[Proposal]:
         nets = self.sites[name]
 
         def nudge(chain: int, member: Member) -> tuple[Member, float]:
@@ -52,20 +48,20 @@ class NetMoves:
 
         proposals: list[Proposal] = [nudge for _ in range(LOCAL_MOVES)]
         if name in REGRESSED:
-            proposals = [self._regressed(name, nets, z, regression, remesh)]
+            proposals = [self._regressed(name, nets, z, regression)]
         exact = name in REGRESSED and nets.signature.arguments == 1
         if not exact and len(nets.meshes) > 1 and self.rngs[0].random() < AFRESH:
             proposals.append(lambda chain, _: (nets.draw(self.rngs[chain]), 0.0))
         return proposals
 
     def moved(
-        self, z: Floats, potential: Callable[[Floats], Floats], regression: Regression, remesh: bool
+        self, z: Floats, potential: Callable[[Floats], Floats], regression: Regression
     ) -> Floats:
-        """For chains along a leading axis. To `remesh` is most of the cost."""
+        """For chains along a leading axis."""
         now = potential(z)
         for name, nets in self.sites.items():
             at = self.slices[name]
-            for propose in self._proposals(name, z, regression, remesh):
+            for propose in self._proposals(name, z, regression):
                 tried, ratios = z.copy(), np.zeros(len(z))
                 for chain, own in enumerate(tried):
                     member, ratios[chain] = propose(chain, nets.member(self.origin[at] + own[at]))

@@ -44,7 +44,7 @@ def _compile_ahead(
 
 
 def _check_room(chains: Placement, draws: int | None, parameters: int) -> None:
-    kept = chains.chains * (draws or 0) * 3 * parameters
+    kept = chains.chains * (draws or 0) * 4 * parameters
     check_size("The numbers kept for the draws", kept, MOST_VALUES, "Ask for fewer draws.")
 
 

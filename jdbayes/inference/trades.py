@@ -49,8 +49,9 @@ class _Copy:
 
     @classmethod
     def of(cls, plan: Plan) -> "_Copy":
-        kind = ScalarFeatures if plan.transitions.dimension == 1 else VectorFeatures
-        return cls(plan.space, kind.of(plan.space.frame, plan.transitions))
+        if (data := plan.transitions).dimension == 1:
+            return cls(plan.space, ScalarFeatures.of(plan.space.frame, data))
+        return cls(plan.space, VectorFeatures.of(data, plan.survey.jump_probability))
 
     def given(self, known: dict[str, Leaf]) -> "_Copy":
         return replace(self, **known)
@@ -106,7 +107,7 @@ class Trades:
         known = {"seen": seen, "noise": self.noise, "theta": theta}
         step = self.reach * self.noise * [rng.uniform(0.4, 1.3) for rng in self.rngs]
         start = here, self._normals(len(root)), step
-        end = jax.device_get(trajectory(self.copy, root, 0.0, known, start, LEAPFROGS))
+        end = jax.device_get(trajectory(self.copy, root, known, start, LEAPFROGS))
         arrived, self.count = self._accepted(end.energy_gain), self.count + 1
         gain = (self.count + 3) ** -0.6
         self.reach *= np.exp(gain * (arrived - ARRIVING))

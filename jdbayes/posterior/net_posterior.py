@@ -62,12 +62,8 @@ class NetPosterior:
         totals = [self.weights(mesh)[0] + line.log_total for mesh, line in pairs]
         return np.subtract(totals, [log_count(m.shape[0], m.top) for m in self.nets.meshes])
 
-    def moved(
-        self, member: Member, rng: np.random.Generator, sweeps: int = 2, remesh: bool = True
-    ) -> Member:
+    def moved(self, member: Member, rng: np.random.Generator, sweeps: int = 2) -> Member:
         """An exact draw for one argument, and otherwise Gibbs sweeps on the member's own mesh."""
-        if self.nets.signature.arguments == 1 and not remesh:
-            return Member(member.mesh, self._line(member.mesh).draw(rng)[None])
         if self.nets.signature.arguments == 1:
             pick = rng.choice(len(self._lines), p=special.softmax(self.log_evidence()))
             return Member(self.nets.meshes[pick], self._lines[pick].draw(rng)[None])
