@@ -34,7 +34,7 @@ def plan(well_fit):
 def astray(plan):
     """Chains on a grid whose error raises sigma."""
     slope, target = np.zeros(plan.space.size), plan.target
-    slope[plan.space.whitening.slices()["sigma_log_level"]] = 150.0
+    slope[plan.space.whitening.slices()["sigma_log_level"]] = 300.0
     tilt = target.tilt._replace(slope=slope, jump_slope=0 * target.tilt.jump_slope, limit=1e15)
     with jax.enable_x64(True):
         own = attempt(plan, 0)

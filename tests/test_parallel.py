@@ -34,7 +34,7 @@ import sys, jax, numpy as np, numpyro.distributions as dist, jdbayes as jd
 from jdbayes.inference.chains import Chains
 path, advance = np.load(sys.argv[1]), Chains.run
 def run(chains, *arguments, **options):
-    slots = chains.groups[0].target.likelihood.paths.layout.h
+    slots = chains.groups[0].target.likelihood.layout.h
     assert [len(shard.data) for shard in slots.addressable_shards] == 2 * [len(slots) // 2]
     return advance(chains, *arguments, **options)
 Chains.run = run

@@ -20,6 +20,7 @@ from jdbayes.dynamics import Dynamics, Scaled
 from jdbayes.inference.diagnostics import Diagnostics
 from jdbayes.inference.imputation import Imputation, stuck_intervals
 from jdbayes.inference.nuts import nuts_step
+from jdbayes.inference.shadows import path_or_shadow, with_shadows
 from jdbayes.inference.skeleton_moves import sweep_all, sweep_hard
 from jdbayes.inference.tuning import Tuning
 from jdbayes.laws import NormalMixture
@@ -105,8 +106,9 @@ def test_moves_find_the_chance_of_a_jump_in_stiff_intervals(well, stiff):
     ends, source, likelihood = stiff
     imputation, jumped = Imputation(source, likelihood, [np.random.default_rng(0)]), []
     for _ in range(120):
+        before = imputation.flags.copy()
         imputation.sweep(NOTHING)
-        jumped.append(imputation.bridges()[1][0, :1000] > 0)
+        jumped.append((imputation.flags > before)[0, :1000])
     by_copy = np.mean(jumped[60:], axis=0).reshape(len(ends), -1)
     quiet = replace(well, rate=lambda x, xp: 0.0).logpdf(*ends.T) - 0.4 * well.dt
     exact = -np.expm1(quiet - well.logpdf(*ends.T))
@@ -209,20 +211,19 @@ def test_the_sampler_keeps_the_joint_distribution():
             layout = paths.layout._replace(y=jnp.asarray(paths.layout.y).at[:5].set(y))
             return replace(paths, layout=layout, capacity=5 * SUBSTEPS)
 
-        own = replace(shared, paths=ending_at_y(shared.paths), hard=ending_at_y(shared.hard))
-        own, dynamics, keys = (
-            jax.tree.map(jnp.asarray, own),
-            space.dynamics(u),
-            jax.random.split(key, 25),
-        )
+        sets = {name: ending_at_y(getattr(shared, name)) for name in ("paths", "hard", "doubtful")}
+        ends = jnp.concatenate([sets["paths"].layout.y, sets["doubtful"].layout.y])
+        own = replace(shared, **sets, layout=shared.layout._replace(y=ends), capacity=5 * SUBSTEPS)
+        own, dynamics = jax.tree.map(jnp.asarray, own), space.dynamics(u)
+        keys = jax.random.split(key, 27)
 
         def sweep(now, key):
             for move, part in zip((sweep_hard, sweep_all), jax.random.split(key), strict=True):
                 now = move(own, dynamics, now, part).skeletons
             return now, None
 
-        now = jax.lax.scan(sweep, own.start(), keys[1:])[0]
-        target = Target(space, own).given(own.paths.bridge_for(now))
+        now = jax.lax.scan(sweep, own.start(), keys[3:])[0]
+        target = Target(space, own).given(bridge := with_shadows(own, now, keys[1]))
         state = (
             u,
             *jax.value_and_grad(target.potential)(u),
@@ -231,10 +232,11 @@ def test_the_sampler_keeps_the_joint_distribution():
         )
         moved = nuts_step.__wrapped__(
             target,
-            Tuning.of(np.eye(6), np.linspace(0, 1, 6)),
+            Tuning.of(np.eye(6), np.linspace(0, 1, 6))._replace(deepest=4),
             None,
             *(s[None] for s in state),
         )
+        now = path_or_shadow(own, space.dynamics(moved[0][0]), now, bridge, keys[2])
         return moved[0][0], now.jumps.sum()
 
     advance, surplus, first = compiled(jax.vmap(transition)), [], u

@@ -2,7 +2,6 @@
 
 import jax
 import numpy as np
-import pytest
 from scipy import special
 
 import jdbayes as jd
@@ -15,14 +14,13 @@ from jdbayes.posterior.target import Space, Target
 CHAINS = 300
 
 
-@pytest.mark.parametrize("shape", [(60,), (60, 2)])
-def test_trades_move_the_kernels_and_keep_the_posterior(float64, shape):
+def test_trades_move_the_kernels_and_keep_the_posterior(float64):
     sizes = jd.priors.StickBreakingMixture(rungs=2)
     model = jd.models.jump_diffusion(
         drift=None, sigma=1.0, rate="constant", sizes=sizes, jump_scale=None
     )
     rng = np.random.default_rng(0)
-    data = model.read(rng.standard_normal(shape).cumsum(0), "auto", 1.0, None, None, None, None)
+    data = model.read(rng.standard_normal(60).cumsum(0), "auto", 1.0, None, None, None, None)
     space = Space.non_centred(model, model.measure(data))
     loc, scale = (
         space.whitening.flat_loc,
@@ -31,7 +29,7 @@ def test_trades_move_the_kernels_and_keep_the_posterior(float64, shape):
 
     def log_likelihood(theta):
         """Of a noisy look at the first kernel's size, which a trade's copy does not have."""
-        kernels = space.process(theta).mixture_at(np.zeros(data.dimension)).matched()
+        kernels = space.process(theta).mixture_at(np.zeros(1)).matched()
         return -2 * (kernels.mean[0, 0] - 3) ** 2
 
     @jax.jit
@@ -57,7 +55,4 @@ def test_trades_move_the_kernels_and_keep_the_posterior(float64, shape):
     before, after = (np.column_stack([z, z**2, potential(z)]) for z in (start, state[0]))
     change = after - before
     assert (np.abs(change.mean(0)) < 4 * change.std(0) / np.sqrt(CHAINS)).all()
-    # A vector's copy holds the number of jumps, of which this likelihood says nothing.
-    held = np.zeros(space.size)
-    held[space.whitening.slices()["jump_masses"]] = data.dimension > 1
-    assert ((change.std(0) / before.std(0))[: space.size] > np.where(held, 0.2, 0.7)).all()
+    assert ((change.std(0) / before.std(0))[: space.size] > 0.7).all()

@@ -112,13 +112,13 @@ class Attempt:
     def _tune_again(self) -> None:
         if self._memory > SLOW or self.draws.z.shape[1] > 2 * self.first_draws:
             self.chains.start_trading()
+        slow = self._memory > QUICK
         if self.troubled:
             self._warm_up_again()
-        elif self._memory > QUICK:
+        elif slow:
             self._expect("warming up", WINDOWS[-1])
             self.chains.learn_from(self.draws, WINDOWS[-1])
-        if self._memory > QUICK:
-            # Imputed paths hold the parameters, however far those fly.
+        if slow:  # imputed paths hold the parameters, however far those fly
             self.chains.flight = flight_for(self._memory if self.on_grid else 0)
 
     @property

@@ -129,9 +129,9 @@ class ImputingGroup(Group):
     ) -> None:
         super().__init__(replace(target, likelihood=target.likelihood.given(None)), rngs, z, place)
         self.imputation = Imputation(target.space, target.likelihood, rngs, place.put)
+        self.bridges = self.imputation.bridges
 
     def compilations(self) -> list[Callable[[], object]]:
-        self.bridges = self.imputation.bridges()[0]
         sweeps = self.imputation.compilations(self.target.theta(self.z))
         return [*super().compilations(), lambda: self.evaluate(self.z[0]), *sweeps]
 

@@ -2,6 +2,7 @@
 
 from collections.abc import Callable
 from dataclasses import replace
+from functools import partial
 from typing import Any
 
 import jax
@@ -11,6 +12,7 @@ from jax import Array
 
 from jdbayes.batching import together
 from jdbayes.compiled_code import compiled
+from jdbayes.inference.shadows import path_or_shadow, with_shadows
 from jdbayes.inference.skeleton_moves import Swept, sweep_all, sweep_hard
 from jdbayes.likelihoods.bridge import Bridge, Skeletons
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
@@ -31,12 +33,25 @@ def _sweep(
     return together(one, theta, now, keys)
 
 
-def _bridges(likelihood: ImputedSkeleton, now: Skeletons) -> tuple[Bridge, Array]:
-    paths = replace(likelihood.paths, capacity=likelihood.capacity)
-    return together(lambda s: (paths.bridge_for(s), paths.layout.per_path(1 * s.jumps)), now)
+_compiled_sweep = compiled(_sweep, "part")
 
 
-_compiled_sweep, _compiled_bridges = compiled(_sweep, "part"), compiled(_bridges)
+@compiled
+def _bridges(likelihood: ImputedSkeleton, now: Skeletons, keys: Array) -> tuple[Bridge, Array]:
+    def one(own: Skeletons, key: Array) -> tuple[Bridge, Array]:
+        bridge = with_shadows(likelihood, own, jax.random.wrap_key_data(key))
+        return bridge, likelihood.paths.layout.per_path(1 * own.jumps)
+
+    return together(one, now, keys)
+
+
+@compiled
+def _paths_or_shadows(space: Space, likelihood: ImputedSkeleton, *each: Any) -> Skeletons:
+    def one(theta: Array, now: Skeletons, bridge: Bridge, key: Array) -> Skeletons:
+        dynamics = space.dynamics(theta)
+        return path_or_shadow(likelihood, dynamics, now, bridge, jax.random.wrap_key_data(key))
+
+    return together(one, *each)
 
 
 def _with_room(holder: Any, flagged: int) -> Any:
@@ -65,19 +80,27 @@ class Imputation:
         self.rngs, self.split = rngs, likelihood.substeps() > 1
         self.sweeps = 0
         self.moves, self.flags = np.zeros((2, len(self.rngs), len(self.split)), int)
+        self._build_bridges()
 
     def compilations(self, theta: Floats) -> list[Any]:
         """Jobs that compile what a sweep needs, and change nothing."""
         keys = np.zeros((len(theta), 2), np.uint32)
         arguments = self.space, self.likelihood, theta, self.skeletons, keys
-        return [lambda part=part: _compiled_sweep(part, *arguments) for part in SWEEPS]
+        jobs = [partial(_compiled_sweep, part, *arguments) for part in SWEEPS]
+        return [*jobs, partial(self._without_shadows, theta, keys)]
 
-    def bridges(self) -> tuple[Bridge, np.ndarray]:
-        """The current paths, and how many flags each holds."""
+    def _without_shadows(self, theta: Floats, keys: np.ndarray) -> Skeletons:
+        if self.likelihood.doubtful is None:
+            return self.skeletons
+        each = theta, self.skeletons, self.bridges, keys
+        return _paths_or_shadows(self.space, self.likelihood, *each)
+
+    def _build_bridges(self) -> np.ndarray:
+        """Returns how many flags each path holds."""
         flagged = np.asarray(self.skeletons.jumps).sum(1).max()
         self.likelihood = _with_room(self.likelihood, flagged)
-        bridges, flags = _compiled_bridges(self.likelihood, self.skeletons)
-        return bridges, np.asarray(flags)
+        self.bridges, flags = _bridges(self.likelihood, self.skeletons, keys_from(self.rngs))
+        return np.asarray(flags)
 
     def _sweep(self, part: str, theta: Floats) -> np.ndarray:
         """A sweep that lacked room is made again with the same keys, so there is no cap."""
@@ -91,11 +114,11 @@ class Imputation:
             self.likelihood = replace(self.likelihood, **{part: _with_room(paths, flagged)})
 
     def sweep(self, theta: Floats) -> Bridge:
+        self.skeletons = self._without_shadows(theta, keys_from(self.rngs))
         self.moves += self._sweep("hard", theta) | self._sweep("paths", theta)
-        bridges, flags = self.bridges()
-        self.flags += flags
+        self.flags += self._build_bridges()
         self.sweeps += 1
-        return bridges
+        return self.bridges
 
 
 def stuck_intervals(imputations: list[Imputation], gathered: Callable[[Any], Any] = tuple) -> int:

@@ -70,7 +70,7 @@ def _details(space: Space, theta: Array, layout: Layout, bridges: Bridge, key: A
 def impute(space: Space, theta: Floats, seen: Survey, substeps: int, seed: int) -> Iterator[Path]:
     """One path through every interval for each row of theta, from the sampler's own moves."""
     count, rng = len(seen.roughness), np.random.default_rng(seed)
-    likelihood = ImputedSkeleton.build(None, seen, np.full(count, substeps))
+    likelihood = ImputedSkeleton.build(None, seen, np.full(count, substeps)).without_shadows()
     imputation, layout = Imputation(space, likelihood, [rng]), likelihood.paths.layout
     for i, draw in enumerate(theta):
         for _ in range(LATER_SWEEPS if i else FIRST_SWEEPS):

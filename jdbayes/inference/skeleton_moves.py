@@ -15,7 +15,8 @@ from jax import Array
 
 from jdbayes.dynamics import Dynamics
 from jdbayes.likelihoods.bridge import Skeletons, log_weights
-from jdbayes.likelihoods.skeleton import ImputedSkeleton, Paths
+from jdbayes.likelihoods.path_sets import Paths
+from jdbayes.likelihoods.skeleton import ImputedSkeleton
 
 FRESH_MOVES = 3
 LOCAL_MOVES = 4
@@ -179,16 +180,11 @@ def sweep_hard(
     likelihood: ImputedSkeleton, dynamics: Dynamics, now: Skeletons, key: Array
 ) -> Swept:
     """A path counts as moved only if its bridge did: a swap of two like sub-steps proves little."""
-    paths, slots, (bridge_key, jump_key) = (
-        likelihood.hard,
-        likelihood.hard_slots,
-        jax.random.split(key),
-    )
-    assert paths is not None
-    own = jax.tree.map(lambda field: field.at[slots].get(mode="fill", fill_value=0), now)
-    own, moved, flagged = _hamiltonian(paths, dynamics, own, bridge_key)
+    paths, (bridge_key, jump_key) = likelihood.hard, jax.random.split(key)
+    own, moved, flagged = _hamiltonian(paths, dynamics, paths.taken_from(now), bridge_key)
     if dynamics.has_jumps:
         own, _, flagged = _metropolis(paths, dynamics, _nearby, LOCAL_MOVES, own, jump_key)
-    now = jax.tree.map(lambda field, part: field.at[slots].set(part, mode="drop"), now, own)
     everywhere = jnp.zeros(len(likelihood.paths.scatter), bool)
-    return Swept(now, everywhere.at[likelihood.hard_paths].set(moved, mode="drop"), flagged)
+    return Swept(
+        paths.put_into(now, own), everywhere.at[paths.index].set(moved, mode="drop"), flagged
+    )

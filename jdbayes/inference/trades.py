@@ -1,4 +1,4 @@
-"""Moves in which the kernels of a jump mixture trade mass and places.
+"""Moves in which the kernels of a scalar jump mixture trade mass and places.
 
 The data pin the Levy density down, but not how the kernels make it up. That leaves a thin, curved
 ridge, along which NUTS crawls at the price of the whole likelihood. A trade follows it with no
@@ -8,7 +8,6 @@ and that copy. Those two then cancel, so it is accepted by the ratio of the like
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Any
 
 import jax
 import numpy as np
@@ -17,13 +16,14 @@ from jax.flatten_util import ravel_pytree
 
 from jdbayes.batching import on_accelerator
 from jdbayes.compiled_code import compiled
-from jdbayes.inference.jump_features import ScalarFeatures, VectorFeatures
+from jdbayes.inference.jump_features import JumpFeatures
 from jdbayes.inference.leapfrog import trajectory
 from jdbayes.models.jump_diffusion import JumpDiffusion
 from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.coordinates import realise_with_density
 from jdbayes.posterior.plan import Plan
 from jdbayes.posterior.target import Space
+from jdbayes.priors.frame import Frame
 
 LEAPFROGS = 250
 # The share of trajectories that should arrive, and of those that the likelihood should accept.
@@ -42,16 +42,10 @@ class _Copy:
     this `noise`."""
 
     space: Space
-    features: Any
+    features: JumpFeatures
     seen: Leaf = None
     noise: Leaf = None
     theta: Leaf = None
-
-    @classmethod
-    def of(cls, plan: Plan) -> "_Copy":
-        if (data := plan.transitions).dimension == 1:
-            return cls(plan.space, ScalarFeatures.of(plan.space.frame, data))
-        return cls(plan.space, VectorFeatures.of(data, plan.survey.jump_probability))
 
     def given(self, known: dict[str, Leaf]) -> "_Copy":
         return replace(self, **known)
@@ -78,7 +72,7 @@ def _features_and_log_prior(copy: _Copy, theta: Array, z: Array) -> tuple[Array,
 def can_trade(space: Space) -> bool:
     """A GPU would take longer over so many tiny steps than over the likelihood."""
     mixture = isinstance(space.model, JumpDiffusion) and space.whitening.mask("kernels").any()
-    return bool(mixture) and not on_accelerator()
+    return bool(mixture) and isinstance(space.frame, Frame) and not on_accelerator()
 
 
 class Trades:
@@ -86,7 +80,8 @@ class Trades:
     `reach` of a step in units of that, by less and less."""
 
     def __init__(self, plan: Plan, rngs: list[np.random.Generator]) -> None:
-        self.copy, self.theta = jax.device_put(_Copy.of(plan)), plan.laplace.target.theta
+        copy = _Copy(plan.space, JumpFeatures.of(plan.space.frame, plan.transitions))
+        self.copy, self.theta = jax.device_put(copy), plan.laplace.target.theta
         self.own, self.rngs = plan.space.whitening.mask("kernels"), rngs
         self.noise, self.reach, self.count = np.full(len(rngs), 0.35), np.full(len(rngs), 0.25), 0
 

@@ -64,6 +64,10 @@ class Layout(NamedTuple):
             + [pad_to(field, slots) for field in self[4:]]
         )
 
+    def followed_by(self, later: "Layout") -> "Layout":
+        later = later._replace(first=later.first + len(self.path), path=later.path + len(self.x))
+        return Layout._make(map(np.concatenate, zip(self, later, strict=True)))
+
     def spread(self, values: np.ndarray) -> np.ndarray:
         """Values given for each sub-step in turn, in their slots."""
         slots = np.zeros((len(self.live), *values.shape[1:]), values.dtype)

@@ -22,105 +22,91 @@ from jdbayes.likelihoods.bridge import (
 )
 from jdbayes.likelihoods.guides import FLOW_STEPS, Intervals
 from jdbayes.likelihoods.layout import Layout
+from jdbayes.likelihoods.path_sets import WORTH_SUMMING, Paths, SomePaths, padded, room_for
 from jdbayes.likelihoods.placements import Placements, places_within
 from jdbayes.likelihoods.survey import Survey
 from jdbayes.likelihoods.table import Table
-from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up, round_up_finely
+from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up
 
-# A one-step interval has its jump summed out once that is about this likely.
-WORTH_SUMMING = 0.2
 # Intervals this likely to jump, or this rough, get local moves as well as independent ones.
 HARD_PROBABILITY, HARD_ROUGHNESS = 0.05, 3.0
+# The variance of an interval's number of jumps above which that is in doubt.
+DOUBT = 0.002
 
 
 def _describe(substeps: Integers) -> str:
     return f"skeleton, {(substeps > 1).sum()} intervals split into up to {substeps.max()} sub-steps"
 
 
-def _room_for(flagged: Floats) -> int:
-    """From each path's expected flags. Where jumps are rare, their rate is the least certain."""
-    total = flagged.sum() + 0.025 * len(flagged)
-    return round_up_finely(1.1 * total + 6 * np.sqrt(total), 64)
-
-
-def _padded(layout: Layout) -> Layout:
-    return layout.padded(
-        round_up_finely(len(layout.first), 64), round_up_finely(len(layout.path), 256)
-    )
-
-
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
-class Paths:
-    """One path for each of some intervals.
+class GivenPaths:
+    """The likelihood given the paths of a `bridge`. The last are shadows of those in `shadowed`,
+    and each such pair is summed."""
 
-    `chances` are, per path, those with which a fresh proposal flags no sub-step, one, two, or a
-    random number with mean `scatter`. `capacity` is how many flagged slots the compiled code has
-    room for in a proposal.
-    """
-
+    direct: Table | None
     layout: Layout
-    leaps: Leaps | None
-    chances: Leaf
-    scatter: Leaf
-    capacity: int = jax.tree.static()
+    shadowed: Leaf
+    bridge: Bridge | None
 
-    @classmethod
-    def build(cls, seen: Survey, substeps: Integers) -> "Paths":
-        jump, expected, split = seen.jump_probability, seen.expected_jumps, substeps > 1
-        lumped = ~split * np.minimum(jump / WORTH_SUMMING, 1)
-        # A jump that relaxes or cancels is rare, and the closed form cannot see it. It is proposed
-        # far more often than it occurs, or a chain that found one would seldom leave it.
-        hiding = split * np.minimum(expected * (0.3 + seen.landing_roughness**2), 0.3)
-        several = split * seen.several_probability + hiding / 2
-        one = lumped + (1 - lumped) * jump + 0.1 * expected + hiding
-        chances = np.column_stack([1.02 - jump, one, several, several * (0.1 + expected)])
-        chances[:, 0] *= 1 - lumped + 1e-12
-        chances /= chances.sum(1, keepdims=True)
-        scatter = np.minimum(2 + expected, 0.7 * substeps)
-        layout = _padded(Layout.build(seen.intervals, substeps, lumped))
-        capacity = _room_for(chances @ [0, 1, 2, 0] + chances[:, 3] * scatter)
-        size = len(layout.first)
-        return cls(layout, seen.leaps, pad_to(chances, size), pad_to(scatter, size, 0.0), capacity)
+    def given(self, bridge: Bridge) -> "GivenPaths":
+        return replace(self, bridge=bridge)
 
-    def bridge_for(self, skeletons: Skeletons) -> Bridge:
-        return build_bridge(self.layout, self.leaps, skeletons, self.capacity)
+    def log_weights_and_odds(self, dynamics: Dynamics) -> tuple[Array, Array]:
+        """The weight of each path, and the odds of each shadow against its path."""
+        assert self.bridge is not None
+        weights = log_weights(dynamics, self.layout, self.bridge)
+        if self.shadowed is None:
+            return weights, jnp.zeros(0)
+        own, shadows = jnp.split(weights, [len(weights) - len(self.shadowed)])
+        return own, shadows - own.at[self.shadowed].get(mode="fill", fill_value=0)
+
+    def log_likelihood(self, dynamics: Dynamics) -> Array:
+        weights, odds = self.log_weights_and_odds(dynamics)
+        imputed = weights.sum() + jax.nn.softplus(odds).sum()
+        return imputed + (self.direct.log_likelihood(dynamics) if self.direct else 0.0)
+
+    def regression(self, dynamics: Dynamics) -> tuple[Array, Array, Array]:
+        """Each sub-step's start, what the drift there misses of its velocity, and the precision."""
+        assert self.bridge is not None
+        layout, states = self.layout, nodes(dynamics, self.layout, self.bridge)[0]
+        velocity = (jnp.roll(states, -1, 0) - states) / layout.h[:, None]
+        precision = layout.h / jax.vmap(dynamics.sigma_at)(states)[:, 0, 0] ** 2
+        quiet = layout.live & ~self.bridge.jumps
+        return states, velocity - jax.vmap(dynamics.drift_at)(states), quiet * precision
 
 
 @jax.tree_util.register_dataclass
 @dataclass(frozen=True)
 class ImputedSkeleton:
-    """The likelihood given one path per interval. `skeleton_moves` samples those paths.
+    """One path for each interval, which `skeleton_moves` samples.
 
-    `hard` repeats the paths that need more moves, which are at `hard_paths` and `hard_slots` among
-    them all. Indices for padding are out of range. `capacity` is the room for accepted flags.
+    The `hard` ones need more moves. The `doubtful` ones may or may not jump, and have shadows,
+    which follow the paths in `layout`. `capacity` is the room for accepted flags.
     """
 
     direct: Table | None
+    layout: Layout
     paths: Paths
-    hard: Paths | None
-    hard_paths: Leaf
-    hard_slots: Leaf
-    bridge: Bridge | None
+    hard: SomePaths
+    doubtful: SomePaths | None
     capacity: int = jax.tree.static()
 
     @classmethod
     def build(cls, direct: Table | None, seen: Survey, substeps: Integers) -> "ImputedSkeleton":
-        paths = Paths.build(seen, substeps)
-        difficulty = np.maximum(
-            seen.jump_probability / HARD_PROBABILITY, seen.roughness / HARD_ROUGHNESS
-        )
-        difficulty *= substeps > 1
-        chosen = np.flatnonzero(difficulty >= min(1, difficulty.max()))
-        hard = Paths.build(seen.take(chosen), substeps[chosen])
-        slots = paths.layout.first[chosen[hard.layout.path]] + hard.layout.place
-        slots[~hard.layout.live] = len(paths.layout.path)
-        chosen = pad_to(chosen, len(hard.scatter), len(paths.scatter))
-        jump, several = seen.jump_probability, seen.several_probability
-        usual = np.where(
-            substeps > 1, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1)
-        )
-        return cls(direct, paths, hard, chosen, slots, None, _room_for(usual))
+        paths, split = Paths.build(seen, substeps), substeps > 1
+        jump, several, layout = seen.jump_probability, seen.several_probability, paths.layout
+        difficulty = split * np.maximum(jump / HARD_PROBABILITY, seen.roughness / HARD_ROUGHNESS)
+        hard = SomePaths.of(layout, seen, np.flatnonzero(difficulty >= min(1, difficulty.max())))
+        usual = np.where(split, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1))
+        # A scalar series leaves most of its doubtful intervals to the table, or to the grid.
+        chosen = np.flatnonzero(split * jump * (1 - jump) * (layout.x.shape[1] > 1) > DOUBT)
+        doubtful = SomePaths.of(layout, seen, chosen) if len(chosen) else None
+        layout = layout.followed_by(doubtful.layout) if doubtful else layout
+        return cls(direct, layout, paths, hard, doubtful, room_for(usual))
+
+    def without_shadows(self) -> "ImputedSkeleton":
+        return replace(self, layout=self.paths.layout, doubtful=None)
 
     def start(self) -> Skeletons:
         """Straight bridges, with a jump where one is likely: last, so it has no time to relax."""
@@ -129,24 +115,9 @@ class ImputedSkeleton:
         jumps = likely & (layout.place == layout.substeps[layout.path] - 1)
         return Skeletons(jumps, jnp.zeros_like(layout.ahead), jnp.zeros(len(jumps)))
 
-    def given(self, bridge: Bridge | None) -> "ImputedSkeleton":
+    def given(self, bridge: Bridge | None) -> GivenPaths:
         """Only what the likelihood reads, so that the rest never causes a new compilation."""
-        paths = replace(self.paths, leaps=None, capacity=0)
-        return ImputedSkeleton(self.direct, paths, None, None, None, bridge, 0)
-
-    def log_likelihood(self, dynamics: Dynamics) -> Array:
-        assert self.bridge is not None
-        imputed = log_weights(dynamics, self.paths.layout, self.bridge).sum()
-        return imputed + (self.direct.log_likelihood(dynamics) if self.direct else 0.0)
-
-    def regression(self, dynamics: Dynamics) -> tuple[Array, Array, Array]:
-        """Each sub-step's start, what the drift there misses of its velocity, and the precision."""
-        assert self.bridge is not None
-        layout, states = self.paths.layout, nodes(dynamics, self.paths.layout, self.bridge)[0]
-        velocity = (jnp.roll(states, -1, 0) - states) / layout.h[:, None]
-        precision = layout.h / jax.vmap(dynamics.sigma_at)(states)[:, 0, 0] ** 2
-        quiet = layout.live & ~self.bridge.jumps
-        return states, velocity - jax.vmap(dynamics.drift_at)(states), quiet * precision
+        return GivenPaths(self.direct, self.layout, self.doubtful and self.doubtful.index, bridge)
 
     def substeps(self) -> Integers:
         return np.asarray(self.paths.layout.substeps)
@@ -229,7 +200,7 @@ class BareSkeleton:
     def build(cls, x: Floats, y: Floats, dt: Floats, is_open: np.ndarray) -> "BareSkeleton":
         still = np.broadcast_to(0.0, (len(x), FLOW_STEPS + 1, x.shape[1]))
         intervals = Intervals(x, y, dt, still, still)
-        layout = _padded(Layout.build(intervals, np.ones(len(x), int), 1.0 * is_open))
+        layout = padded(Layout.build(intervals, np.ones(len(x), int), 1.0 * is_open))
         states = np.where(layout.live[:, None], x[layout.path], y[layout.path])
         jumps = layout.spread(is_open)
         flagged = np.append(np.flatnonzero(jumps), len(jumps) - 1)
