@@ -5,6 +5,7 @@ import numpy as np
 from scipy import special
 
 import jdbayes as jd
+from jdbayes.inference.metropolis import State
 from jdbayes.inference.trades import Trades
 from jdbayes.posterior.coordinates import prior_draw
 from jdbayes.posterior.mode import Laplace
@@ -48,9 +49,9 @@ def test_trades_move_the_kernels_and_keep_the_posterior(float64):
     start = rng.choice(proposed, CHAINS, p=special.softmax(log_weights))
     unit = np.eye(space.size)
     trades = Trades(Plan(data, Laplace(Target(space, None), 0 * loc, unit)), rng.spawn(CHAINS))
-    state = start, np.asarray(potential(start)), start
+    state = State(start, np.asarray(potential(start)))
     for _ in range(12):
-        state = trades.moved(state, unit, lambda z: (np.asarray(potential(z)), z))
+        state = trades.moved(state, unit, lambda z: np.asarray(potential(z)))
 
     before, after = (np.column_stack([z, z**2, potential(z)]) for z in (start, state[0]))
     change = after - before

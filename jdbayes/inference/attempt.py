@@ -24,7 +24,7 @@ FIRST_DRAWS = {"grid": 1600, "skeleton": 1000}
 MOST_DRAWS, MOST_EFFORT = 30_000, 60_000
 EXTRA_WARM_UPS = 2
 FEWEST_DRAWS = 8
-# Chains that take more iterations than these to forget their state fly, and then trade.
+# Chains that take more iterations than these to forget their state fly; and then trade and hop.
 QUICK, SLOW = 3, 7
 
 
@@ -118,6 +118,8 @@ class Attempt:
         elif slow:
             self._expect("warming up", WINDOWS[-1])
             self.chains.learn_from(self.draws, WINDOWS[-1])
+        if self.on_grid and self._memory > SLOW:
+            self.chains.learn_to_hop(self.draws, columns(self.run.report))
         if slow:  # imputed paths hold the parameters, however far those fly
             self.chains.flight = flight_for(self._memory if self.on_grid else 0)
 

@@ -7,6 +7,7 @@ import numpy as np
 
 from jdbayes.batching import in_turns, on_all_cores
 from jdbayes.inference.groups import Draws, Group, ImputingGroup
+from jdbayes.inference.hops import Hop
 from jdbayes.inference.imputation import stuck_intervals
 from jdbayes.inference.nuts import Stats
 from jdbayes.inference.placement import Placement
@@ -18,7 +19,7 @@ from jdbayes.inference.tuning import (
     safest_step,
 )
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
-from jdbayes.numerics import thinned
+from jdbayes.numerics import Floats, thinned
 from jdbayes.posterior.mode import curvature_root
 from jdbayes.posterior.plan import NEGLIGIBLE, Plan
 from jdbayes.posterior.target import Target
@@ -176,6 +177,11 @@ class Chains:
     def start_trading(self) -> None:
         for group in self.groups if can_trade(self.plan.space) else ():
             group.trades = group.trades or Trades(self.plan, group.rngs)
+
+    def learn_to_hop(self, draws: Draws, quantities: Floats) -> None:
+        hop = Hop.of(draws.z, quantities, self.tuning)
+        for group in self.groups:
+            group.hop = hop
 
     def switch_to(self, target: Target) -> None:
         """Carry on under a slightly different grid likelihood."""

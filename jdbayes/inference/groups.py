@@ -10,7 +10,9 @@ from jax import Array
 
 from jdbayes.batching import together
 from jdbayes.compiled_code import compiled
+from jdbayes.inference.hops import Hop
 from jdbayes.inference.imputation import Imputation, keys_from
+from jdbayes.inference.metropolis import State
 from jdbayes.inference.net_moves import NetMoves
 from jdbayes.inference.nuts import Stats, nuts_step
 from jdbayes.inference.placement import Place
@@ -21,6 +23,7 @@ from jdbayes.numerics import Floats
 from jdbayes.posterior.target import Target
 
 SKELETON_BURN_IN = 20
+HOPS = 2
 
 
 class Draws(NamedTuple):
@@ -72,6 +75,7 @@ class Group:
         self.axes = jax.device_put(np.eye(len(free))[:, free])
         self.nets = None if free.all() else NetMoves(target.space, rngs)
         self.trades: Trades | None = None
+        self.hop: Hop | None = None
 
     def aim_at(self, target: Target, quick: bool) -> None:
         self.target = self.place.put(target)
@@ -86,8 +90,8 @@ class Group:
 
     def _at(self, z: Floats) -> tuple[Floats, Floats]:
         """Each chain's potential and its gradient."""
-        # A trade compares its potential with NUTS's own. Otherwise that is not worth compiling.
-        target = self.sampled if self.trades else self.target
+        # Trades and hops compare their potential with NUTS's own. Else that is not worth compiling.
+        target = self.sampled if self.trades or self.hop else self.target
         potential, gradient = map(np.array, zip(*map(target.evaluate, z), strict=True))
         return potential, gradient
 
@@ -107,11 +111,20 @@ class Group:
             self._move_nets()
             self.settle()
 
+    def _trade_and_hop(self, tuning: Tuning) -> None:
+        now, potential = State(self.z, self.potential), lambda z: self._at(z)[0]
+        if self.trades:
+            now = self.trades.moved(now, tuning.inverse_root, potential)
+        if self.hop:
+            for _ in range(HOPS):
+                now = self.hop.moved(now, potential, self.rngs)
+        if (now.z != self.z).any():
+            self.z, (self.potential, self.gradient) = now.z, self._at(now.z)
+
     def advance(self, tuning: Tuning, step_size: Floats) -> Draws:
         self._gibbs()
+        self._trade_and_hop(tuning)
         state = self.z, self.potential, self.gradient
-        if self.trades:
-            state = self.trades.moved(state, tuning.inverse_root, self._at)
         keys = keys_from(self.rngs)
         moved = nuts_step(self.sampled, tuning, self.bridges, *state, step_size, keys)
         self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)

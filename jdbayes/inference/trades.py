@@ -6,7 +6,6 @@ likelihood at all. It draws a noisy copy of the density, and takes a long trajec
 and that copy. Those two then cancel, so it is accepted by the ratio of the likelihoods alone.
 """
 
-from collections.abc import Callable
 from dataclasses import dataclass, replace
 
 import jax
@@ -18,6 +17,7 @@ from jdbayes.batching import on_accelerator
 from jdbayes.compiled_code import compiled
 from jdbayes.inference.jump_features import JumpFeatures
 from jdbayes.inference.leapfrog import trajectory
+from jdbayes.inference.metropolis import Potential, State, accepted
 from jdbayes.models.jump_diffusion import JumpDiffusion
 from jdbayes.numerics import Floats, Leaf
 from jdbayes.posterior.coordinates import realise_with_density
@@ -30,9 +30,6 @@ LEAPFROGS = 250
 ARRIVING, ACCEPTED = 0.75, 0.3
 # Of the copy's noise, as a share of the data's.
 NOISES = (0.15, 0.6)
-
-# Of chains along a leading axis: z, the potential and its gradient.
-type State = tuple[Floats, Floats, Floats]
 
 
 @jax.tree_util.register_dataclass
@@ -88,12 +85,9 @@ class Trades:
     def _normals(self, count: int) -> Floats:
         return np.array([rng.standard_normal(count) for rng in self.rngs])
 
-    def _accepted(self, loss: Floats) -> np.ndarray:
-        return loss < [rng.exponential() for rng in self.rngs]
-
-    def moved(self, now: State, inverse_root: Floats, at: Callable[[Floats], tuple]) -> State:
-        """`inverse_root` whitens the posterior, and `at` gives its potentials and gradients."""
-        z, potential, _ = now
+    def moved(self, now: State, inverse_root: Floats, at: Potential) -> State:
+        """`inverse_root` whitens the posterior."""
+        z, potential = now
         columns = np.asarray(inverse_root)[:, self.own]
         root = np.linalg.inv(np.linalg.cholesky(columns.T @ columns)).T
         theta, here = self.theta(z), z[:, self.own]
@@ -103,15 +97,15 @@ class Trades:
         step = self.reach * self.noise * [rng.uniform(0.4, 1.3) for rng in self.rngs]
         start = here, self._normals(len(root)), step
         end = jax.device_get(trajectory(self.copy, root, known, start, LEAPFROGS))
-        arrived, self.count = self._accepted(end.energy_gain), self.count + 1
+        arrived, self.count = accepted(end.energy_gain, self.rngs), self.count + 1
         gain = (self.count + 3) ** -0.6
         self.reach *= np.exp(gain * (arrived - ARRIVING))
         if not arrived.any():
             return now
         tried = z.copy()
         tried[np.ix_(arrived, self.own)] = end.z[arrived]
-        later = tried, *at(tried)
+        later = State(tried, at(tried))
         prior_gain = np.asarray(_features_and_log_prior(self.copy, theta, end.z)[1]) - log_prior
-        accepted = arrived & self._accepted(later[1] - potential + prior_gain)
-        self.noise = np.clip(self.noise * np.exp(gain * arrived * (accepted - ACCEPTED)), *NOISES)
-        return jax.tree.map(lambda new, old: np.where(accepted, new.T, old.T).T, later, now)
+        taken = arrived & accepted(later.potential - potential + prior_gain, self.rngs)
+        self.noise = np.clip(self.noise * np.exp(gain * arrived * (taken - ACCEPTED)), *NOISES)
+        return now.taking(later, taken)

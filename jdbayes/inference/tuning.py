@@ -28,17 +28,18 @@ def _inverse(root: Floats) -> Floats:
     return inverse
 
 
+def shrunk_covariance(rows: Floats) -> Floats:
+    """Toward the identity, the more so the fewer rows there are for each column."""
+    centred, size = rows - rows.mean(0), rows.shape[1]
+    return (centred.T @ centred + 0.3 * size * np.eye(size)) / (len(rows) + 0.3 * size)
+
+
 def _refit_root(root: Floats, z: Floats, gradient: Floats) -> Floats:
     """The preconditioner under which draws and their gradients have the same covariance.
 
     For a normal posterior that is exact from few draws. It is shrunk toward the current one.
     """
-
-    def covariance(rows: Floats) -> Floats:
-        centred, size = rows - rows.mean(0), rows.shape[1]
-        return (centred.T @ centred + 0.3 * size * np.eye(size)) / (len(rows) + 0.3 * size)
-
-    spread, steepness = covariance(z @ _inverse(root).T), covariance(gradient @ root)
+    spread, steepness = map(shrunk_covariance, (z @ _inverse(root).T, gradient @ root))
     half, inverse_half = _power(steepness, 0.5), _power(steepness, -0.5)
     return root @ _power(inverse_half @ _power(half @ spread @ half, 0.5) @ inverse_half, 0.5)
 
