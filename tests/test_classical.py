@@ -1,5 +1,7 @@
 """The classical models, against exact densities and maximum likelihood."""
 
+from functools import cache
+
 import arviz as az
 import jax
 import numpy as np
@@ -109,18 +111,17 @@ TRUTHS = {
 }
 
 
-@pytest.fixture(scope="module")
-def fits():
-    paths = {name: truth[0].simulate(1500, 0.25, start=2.0) for name, truth in TRUTHS.items()}
-    options = {"dt": 0.25, "progress": False}
-    return {
-        n: (path, jd.fit(path, getattr(jd.models, n)(), **options)) for n, path in paths.items()
-    }
+@cache
+def path_and_fit(name):
+    path = TRUTHS[name][0].simulate(1500, 0.25, start=2.0)
+    return path, jd.fit(path, getattr(jd.models, name)(), dt=0.25, progress=False)
 
 
-@pytest.mark.parametrize("name", TRUTHS)
-def test_parameters_are_recovered_under_their_usual_names(fits, name):
-    fit = fits[name][1]
+@pytest.mark.parametrize(
+    "name", ["ckls", "merton", pytest.param("kou", marks=pytest.mark.slow), "ou_jumps"]
+)
+def test_parameters_are_recovered_under_their_usual_names(name):
+    fit = path_and_fit(name)[1]
     assert fit.diagnostics.converged
     assert set(fit.idata.posterior) == set(TRUTHS[name][1])
     for parameter, truth in TRUTHS[name][1].items():
@@ -128,8 +129,8 @@ def test_parameters_are_recovered_under_their_usual_names(fits, name):
 
 
 @short_runs
-def test_compare_prefers_the_generating_model(fits):
-    path, own = fits["ou_jumps"]
+def test_compare_prefers_the_generating_model():
+    path, own = path_and_fit("ou_jumps")
     rivals = {"ou": jd.models.ornstein_uhlenbeck()}
     each = {name: jd.fit(path, model, dt=0.25, progress=False) for name, model in rivals.items()}
     table = az.compare({n: fit.add_log_likelihood() for n, fit in (each | {"own": own}).items()})
@@ -138,6 +139,7 @@ def test_compare_prefers_the_generating_model(fits):
 
 
 @short_runs
+@pytest.mark.slow
 def test_no_jumps_are_evident_in_a_diffusion():
     """The docs' test has a series that holds some."""
     path = exact_ou(0.25 * np.arange(1500), 1.0, 0.5, 0)
@@ -167,8 +169,8 @@ def test_an_impossible_prior_is_refused_by_name(options):
 
 
 @pytest.mark.parametrize("method", ["laplace", "svi"])
-def test_a_rough_fit_is_labelled_and_near_the_posterior(fits, method):
-    path, full = fits["merton"]
+def test_a_rough_fit_is_labelled_and_near_the_posterior(method):
+    path, full = path_and_fit("merton")
     rough = jd.fit(path, jd.models.merton(), dt=0.25, method=method)
     assert rough.diagnostics.pareto_k < 0.7
     assert f"approximate ({method})" in str(rough.summary())

@@ -43,6 +43,7 @@ def test_a_finely_sampled_series_is_recovered():
 
 
 @short_runs
+@pytest.mark.slow
 def test_no_jumps_are_invented():
     case = CASES["no_jumps"]
     fit = jd.fit(case.simulate(2500, seed=13), dt=case.dt, draws=100, progress=False)
@@ -166,6 +167,7 @@ def test_chains_that_differ_only_in_spread_are_not_converged():
     assert not Diagnostics.of(draws, np.zeros((4, 1000))).converged
 
 
+@pytest.mark.slow
 def test_imputed_paths_of_a_grid_fit_jump_where_its_densities_say(well_fit):
     probability, data = well_fit.jump_probability().values, well_fit.transitions
     states, jumps = well_fit.impute(4, substeps=8)

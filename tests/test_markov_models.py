@@ -132,6 +132,7 @@ def test_it_compares_with_other_models_and_is_saved_whole(switching, tmp_path):
         loaded.jump_rate()
 
 
+@pytest.mark.slow
 def test_the_second_lag_of_a_ricker_map_is_found():
     case = CASES["ricker"]
     path, new = case.simulate(300, seed=0), case.simulate(3000, seed=1)

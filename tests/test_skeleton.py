@@ -25,6 +25,7 @@ from jdbayes.inference.skeleton_moves import sweep_all, sweep_hard
 from jdbayes.inference.tuning import Tuning
 from jdbayes.laws import NormalMixture
 from jdbayes.likelihoods import bridge as bridges
+from jdbayes.likelihoods import path_sets
 from jdbayes.likelihoods.importance import RandomPaths
 from jdbayes.likelihoods.skeleton import ImputedSkeleton
 from jdbayes.likelihoods.survey import survey
@@ -116,6 +117,7 @@ def test_moves_find_the_chance_of_a_jump_in_stiff_intervals(well, stiff):
     assert stuck_intervals([imputation]) == 0
 
 
+@pytest.mark.slow
 def test_chains_in_step_and_short_of_room_make_the_same_skeletons(stiff):
     _, source, likelihood = stiff
     cramped = replace(likelihood, hard=replace(likelihood.hard, capacity=16), capacity=16)
@@ -194,8 +196,9 @@ def simulate(u, x, rng, steps=200):
     return y, counts.reshape(SUBSTEPS, -1, *y.shape[:2]).any(1).sum((0, 2))
 
 
-def test_the_sampler_keeps_the_joint_distribution():
+def test_the_sampler_keeps_the_joint_distribution(monkeypatch):
     """Geweke's test. Simulating data and sampling given them, in turn, must preserve the prior."""
+    monkeypatch.setattr(path_sets, "padded", lambda layout: layout.padded(6, 28))
     rng, replicates = np.random.default_rng(0), 600
     x, u = rng.normal(size=(5, 2)), rng.standard_normal((replicates, 6))
     space = Space.non_centred(Spiral(), measure_vectors(read(rng.normal(size=(50, 2)))))

@@ -22,14 +22,10 @@ def path():
     return TRUTH.simulate(1000, DT, seed=0)
 
 
-@pytest.mark.parametrize("draws", [50, pytest.param(None, marks=pytest.mark.slow)])
-@pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
-def test_the_defaults_find_the_truth_and_are_saved(path, draws, tmp_path):
-    fit, x = (
-        jd.fit(path, unit_jump_diffusion(), dt=DT, draws=draws, progress=False),
-        np.linspace(-1, 2, 7),
-    )
-    assert fit.diagnostics.converged or draws
+@pytest.mark.slow
+def test_the_defaults_find_the_truth_and_are_saved(path, tmp_path):
+    fit, x = jd.fit(path, unit_jump_diffusion(), dt=DT, progress=False), np.linspace(-1, 2, 7)
+    assert fit.diagnostics.converged
     assert_holds(fit.drift(x), -1.5 * x)
     assert_holds(fit.jump_rate(above=1.0), 0.5)
     assert float(fit.drift(0.5).std()) < 0.5
@@ -91,6 +87,7 @@ def test_a_known_sigma_gives_the_posterior_of_the_transformed_series():
 
 
 @pytest.mark.filterwarnings("ignore::jdbayes.ConvergenceWarning")
+@pytest.mark.slow
 def test_a_net_gives_the_posterior_of_enumeration_under_the_exact_densities():
     jumps = {"rate": 0.4, "sizes": dist.Normal(1.5, 0.4)}
     path = jd.Process(lambda x: -x, **jumps).simulate(40, DT, seed=3)

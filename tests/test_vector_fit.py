@@ -84,6 +84,7 @@ def test_scores_are_near_the_true_densities(fit):
     assert 0 < score.standard_error.mean() < 2 * VECTOR_TOLERANCE
 
 
+@pytest.mark.slow
 def test_pointwise_densities_are_those_of_each_draw_and_feed_loo(fit):
     data, values = fit.transitions, fit.add_log_likelihood().log_likelihood.end
     exact = fit.process(2, 11).transition_logpdf(data.x[:40], data.y[:40], data.dt)
