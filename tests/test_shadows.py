@@ -3,6 +3,7 @@
 from dataclasses import replace
 
 import jax
+import jax.numpy as jnp
 import numpy as np
 import numpyro.distributions as dist
 import pytest
@@ -28,7 +29,7 @@ def sums_and_choices(likelihood, now, key):
     weights, odds = likelihood.given(bridge).log_weights_and_odds(dynamics)
     kept = path_or_shadow(likelihood, dynamics, now, bridge, keys[1])
     flags = likelihood.paths.layout.per_path(1 * kept.jumps)
-    return jax.numpy.exp(weights + jax.nn.softplus(odds))[:COPIES], flags[:COPIES]
+    return jnp.exp(weights + jax.nn.softplus(odds))[:COPIES], flags[:COPIES]
 
 
 @pytest.mark.parametrize("flags", [0, 1, 2])
@@ -51,3 +52,12 @@ def test_a_path_and_its_shadow_share_out_the_density(float64, flags):
     for own, exact in enumerate([terms[0], in_one_substep]):
         found = SUBSTEPS**flags * sums * (kept == own)
         assert abs(found.mean() - exact) < 4 * stats.sem(found) < 0.12 * exact
+
+
+def test_no_shadow_is_cast_near_where_the_process_is_not_defined(float64):
+    process = jd.Process(0.0, lambda x: jnp.diag(jnp.sqrt(x)), RATE, dist.Normal(MEAN / 2, SD))
+    x = np.array([[0.5, 0.5], [30.0, 0.5], [30.0, 30.0]])
+    seen = survey(Known(process), NOTHING, x, x + 0.2, 1.0)
+    assert (seen.jump_probability > 0.01).all()
+    index = ImputedSkeleton.build(None, seen, np.full(3, SUBSTEPS)).doubtful.index
+    assert list(index[index < 3]) == [2]

@@ -130,7 +130,8 @@ class Group:
         self.z, theta, self.potential, self.gradient, stats = map(np.asarray, moved)
         pair = self.z, self.gradient
         if self.nets or self.bridges is not None:
-            pair = (self.z - state[0]) / np.sqrt(2), (self.gradient - state[2]) / np.sqrt(2)
+            change = np.nan_to_num(self.gradient - state[2])  # a chain with no gradient stayed put
+            pair = (self.z - state[0]) / np.sqrt(2), change / np.sqrt(2)
         return Draws(self.z, theta, *pair, stats)
 
 

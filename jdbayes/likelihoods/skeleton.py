@@ -59,6 +59,7 @@ class GivenPaths:
         if self.shadowed is None:
             return weights, jnp.zeros(0)
         own, shadows = jnp.split(weights, [len(weights) - len(self.shadowed)])
+        shadows = jnp.where(jnp.isnan(shadows), -jnp.inf, shadows)
         return own, shadows - own.at[self.shadowed].get(mode="fill", fill_value=0)
 
     def log_likelihood(self, dynamics: Dynamics) -> Array:
@@ -100,7 +101,9 @@ class ImputedSkeleton:
         hard = SomePaths.of(layout, seen, np.flatnonzero(difficulty >= min(1, difficulty.max())))
         usual = np.where(split, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1))
         # A scalar series leaves most of its doubtful intervals to the table, or to the grid.
-        chosen = np.flatnonzero(split * jump * (1 - jump) * (layout.x.shape[1] > 1) > DOUBT)
+        # Nothing vets a shadow, so none is cast where the process might not be defined.
+        may_cast = split & seen.roomy & (layout.x.shape[1] > 1)
+        chosen = np.flatnonzero(may_cast & (jump * (1 - jump) > DOUBT))
         doubtful = SomePaths.of(layout, seen, chosen) if len(chosen) else None
         layout = layout.followed_by(doubtful.layout) if doubtful else layout
         return cls(direct, layout, paths, hard, doubtful, room_for(usual))

@@ -16,6 +16,8 @@ from jdbayes.matrices import apply
 from jdbayes.numerics import Floats, Integers, Leaf
 
 MOST_SUBSTEPS = 48
+# In diffusive steps, further than a path goes from its ends.
+STRAYING = 5
 
 
 class Source(Protocol):
@@ -29,7 +31,8 @@ class Survey(NamedTuple):
 
     The probabilities, given its ends, of any jump and of several, come from one closed-form step.
     `landing_roughness` is the typical roughness of the intervals that hold one, and
-    `noise_roughness` is the part of `roughness` that is due to sigma.
+    `noise_roughness` is the part of `roughness` that is due to sigma. An interval is `roomy` if
+    the coefficients are defined as far from its ends as a path could stray.
     """
 
     intervals: Intervals
@@ -38,12 +41,13 @@ class Survey(NamedTuple):
     jump_probability: Leaf
     several_probability: Leaf
     noise_roughness: Leaf
+    roomy: Leaf
     leaps: Leaps | None
     landing_roughness: float
 
     def take(self, index: Integers) -> "Survey":
-        each = (jax.tree.map(lambda field: field[index], part) for part in self[:6])
-        return Survey._make([*each, *self[6:]])
+        each = (jax.tree.map(lambda field: field[index], part) for part in self[:7])
+        return Survey._make([*each, *self[7:]])
 
     def substeps(self, allowed: float) -> Integers:
         """Enough that no sub-step's roughness is above `allowed`, or half that around a jump."""
@@ -92,11 +96,13 @@ def _survey(source: Source, theta: Array, x: Array, y: Array, dt: Array) -> tupl
     intervals = describe_intervals(dynamics, x, y, dt)
     # After a jump the path may have been well beyond where it is next seen.
     landing = y + jump[:, None] * (intervals.behind[:, FLOW_STEPS // 3] - y)
-    near = _pace(dynamics, jnp.concatenate([ends - reach, ends + reach, landing]))
-    pace, rate, of_noise = (values.reshape(5, -1) for values in near)
+    room = STRAYING * jnp.sqrt(jnp.tile(dt, 2)[:, None] * (sigma**2).sum(2))
+    states = jnp.concatenate([ends - reach, ends + reach, landing, ends - room, ends + room])
+    around = jnp.stack(_pace(dynamics, states)).reshape(3, 9, -1)
+    (pace, rate, of_noise), roomy = around[:, :5], jnp.isfinite(around[0]).all(0)
     pace = jnp.fmax(jnp.sqrt(jnp.nanmean(pace[:4] ** 2, 0)), pace[4])
-    rate = jnp.nanmax(rate, 0)
-    return intervals, dt * (pace + rate), dt * rate, jump, several, dt * jnp.nanmax(of_noise, 0)
+    rate, of_noise = jnp.nanmax(rate, 0), jnp.nanmax(of_noise, 0)
+    return intervals, dt * (pace + rate), dt * rate, jump, several, dt * of_noise, roomy
 
 
 def _jump_and_blur(source: Source, theta: Array, state: Array, h: float) -> tuple | None:
