@@ -61,3 +61,9 @@ def test_no_shadow_is_cast_near_where_the_process_is_not_defined(float64):
     assert (seen.jump_probability > 0.01).all()
     index = ImputedSkeleton.build(None, seen, np.full(3, SUBSTEPS)).doubtful.index
     assert list(index[index < 3]) == [2]
+
+
+def test_jumps_that_are_plain_to_see_have_no_shadows(float64):
+    x = np.zeros((COPIES, 2))
+    seen = survey(SOURCE, NOTHING, x, x + np.resize([2.5 * MEAN, 2 * MEAN, 0 * MEAN], x.shape), 1.0)
+    assert ImputedSkeleton.build(None, seen, np.full(COPIES, SUBSTEPS)).doubtful is None

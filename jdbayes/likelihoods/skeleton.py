@@ -30,12 +30,20 @@ from jdbayes.numerics import Floats, Integers, Leaf, pad_to, round_up
 
 # Intervals this likely to jump, or this rough, get local moves as well as independent ones.
 HARD_PROBABILITY, HARD_ROUGHNESS = 0.05, 3.0
-# The variance of an interval's number of jumps above which that is in doubt.
-DOUBT = 0.002
+# A flag with this variance is in doubt. That matters if all add up to this share of the jumps.
+DOUBT, DOUBTFUL_SHARE = 0.002, 0.1
 
 
 def _describe(substeps: Integers) -> str:
     return f"skeleton, {(substeps > 1).sum()} intervals split into up to {substeps.max()} sub-steps"
+
+
+def _worth_shadows(seen: Survey, split: np.ndarray) -> Integers:
+    """Nothing vets a shadow, so none is cast where the process might not be defined. A scalar
+    series leaves most of its doubtful intervals to the table, or to the grid."""
+    jump = seen.jump_probability
+    doubt = jump * (1 - jump) * (split & seen.roomy) * (seen.intervals.x.shape[1] > 1)
+    return np.flatnonzero((doubt > DOUBT) & (doubt.sum() > DOUBTFUL_SHARE * jump.sum()))
 
 
 @jax.tree_util.register_dataclass
@@ -100,10 +108,7 @@ class ImputedSkeleton:
         difficulty = split * np.maximum(jump / HARD_PROBABILITY, seen.roughness / HARD_ROUGHNESS)
         hard = SomePaths.of(layout, seen, np.flatnonzero(difficulty >= min(1, difficulty.max())))
         usual = np.where(split, 1.2 * (jump + several), np.minimum(1.2 * jump / WORTH_SUMMING, 1))
-        # A scalar series leaves most of its doubtful intervals to the table, or to the grid.
-        # Nothing vets a shadow, so none is cast where the process might not be defined.
-        may_cast = split & seen.roomy & (layout.x.shape[1] > 1)
-        chosen = np.flatnonzero(may_cast & (jump * (1 - jump) > DOUBT))
+        chosen = _worth_shadows(seen, split)
         doubtful = SomePaths.of(layout, seen, chosen) if len(chosen) else None
         layout = layout.followed_by(doubtful.layout) if doubtful else layout
         return cls(direct, layout, paths, hard, doubtful, room_for(usual))
