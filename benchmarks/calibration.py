@@ -69,14 +69,14 @@ def ranks(model, options, theta, path, seed):
 
 
 @jax.enable_x64(True)
-def study(name, replicates):
+def study(name, replicates, seed):
     source, model, options, n = STUDIES[name]
     made_up = source.read(np.random.default_rng(0).normal(size=100), "auto", DT)
     space, rows = Space.non_centred(source, source.measure(made_up)), []
-    theta = prior_draws(space, (replicates,), 0)
-    paths = over_draws(path_of, space, theta, np.zeros(n), seed=1)
-    for seed, path in enumerate(paths):
-        rows.append(ranks(model, options, theta[seed], np.append(0, path), seed))
+    theta = prior_draws(space, (replicates,), 2 * seed)
+    paths = over_draws(path_of, space, theta, np.zeros(n), seed=2 * seed + 1)
+    for i, path in enumerate(paths):
+        rows.append(ranks(model, options, theta[i], np.append(0, path), seed * replicates + i))
         if len(rows) % 50 == 0 or len(rows) == replicates:
             counts = {
                 k: np.bincount(v * BINS // (RANKS + 1), minlength=BINS)
@@ -89,7 +89,8 @@ def study(name, replicates):
 parser = argparse.ArgumentParser(description=__doc__)
 parser.add_argument("studies", nargs="*", default=list(STUDIES), help=", ".join(STUDIES))
 parser.add_argument("--replicates", type=int, default=200)
+parser.add_argument("--seed", type=int, default=0)
 arguments = parser.parse_args()
 warnings.simplefilter("ignore", jd.ConvergenceWarning)  # one short chain never passes
 for each in arguments.studies:
-    study(each, arguments.replicates)
+    study(each, arguments.replicates, arguments.seed)
