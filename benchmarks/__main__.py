@@ -23,6 +23,7 @@ COMMANDS = {
     "-m benchmarks.sweep --n 100000": None,
     "-m benchmarks.density": None,
     "-m benchmarks.calibration": "grid euler --replicates 50",
+    **{f"-m benchmarks.calibration grid --seed {seed}": None for seed in (1, 2)},
     "-m benchmarks.recovery --seeds 4 --first-seed 9200": "kinked --seeds 1",
     "-m benchmarks.recovery ou double_well state_dependent no_jumps spikes --first-seed 9000": None,
     "-m benchmarks.recovery ou double_well --seeds 4 --forecasts": None,
