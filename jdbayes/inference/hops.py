@@ -44,7 +44,7 @@ class Hop(NamedTuple):
 
     def moved(self, now: State, at: Potential, rngs: list[np.random.Generator]) -> State:
         """The rank turns about half way round a circle, which is a symmetric proposal."""
-        place = now.z @ self.reading
+        place: Floats = now.z @ self.reading
         rank = np.interp(place, self.quantiles, RANKS)
         turned = (rank + [rng.uniform(0.2, 0.8) for rng in rngs]) % 1
         z = now.z + np.outer(np.interp(turned, RANKS, self.quantiles) - place, self.direction)
